@@ -1,0 +1,45 @@
+# One non-recursive build. Each folder lists its own sources and unit tests in its build.mk.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(DEPENDENCY_CFLAGS) $(LLHTTP_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
+	-Wstrict-prototypes $(WERROR_CFLAGS) $(HARDENING_CFLAGS)
+AM_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
+ARFLAGS = cr
+
+bin_PROGRAMS = postern
+noinst_LIBRARIES = libpostern.a
+check_PROGRAMS =
+TESTS = $(check_PROGRAMS)
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+
+postern_SOURCES =
+libpostern_a_SOURCES =
+nodist_libpostern_a_SOURCES =
+
+postern_LDADD = libpostern.a $(LLHTTP_ARCHIVE) $(LLHTTP_LIBS) $(DEPENDENCY_LIBS)
+postern_DEPENDENCIES = libpostern.a $(LLHTTP_ARCHIVE)
+# Unit tests
+LDADD = libpostern.a $(LLHTTP_ARCHIVE) $(LLHTTP_LIBS) $(DEPENDENCY_LIBS) $(CMOCKA_LIBS)
+
+if LLHTTP_SOURCES
+LLHTTP_ARCHIVE = libllhttp.a
+noinst_LIBRARIES += libllhttp.a
+nodist_libllhttp_a_SOURCES = llhttp/api.c llhttp/http.c llhttp/llhttp.c
+libllhttp_a_CFLAGS = -w $(HARDENING_CFLAGS)
+CLEANFILES += $(nodist_libllhttp_a_SOURCES)
+$(nodist_libllhttp_a_SOURCES):
+	$(AM_V_GEN)$(MKDIR_P) llhttp && cp /usr/share/$@ $@
+endif
+
+include common/build.mk
+include conf/build.mk
+include inspect/build.mk
+include policy/build.mk
+include dnspin/build.mk
+include credstore/build.mk
+include audit/build.mk
+include sandbox-setup/build.mk
+include proxy/build.mk
+include cli/build.mk

@@ -1,0 +1,1 @@
+postern_SOURCES += cli/commands.h cli/main.c

@@ -1,0 +1,6 @@
+/* One function for each command. argv[0] is the command's name; the result is the exit status. */
+#pragma once
+
+enum { EXIT_USAGE = 2 };
+
+int command_help(int argc, char **argv);

@@ -1,0 +1,52 @@
+#include "config.h"
+
+#include "cli/commands.h"
+#include "common/error.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "help", command_help, "Show this text" },
+};
+
+static void print_usage(FILE *to)
+{
+	fputs("usage: postern COMMAND [ARGUMENT...]\n"
+	      "       postern --version\n\n"
+	      "Postern runs a program with no network but what a policy allows, and keeps its credentials\n"
+	      "outside.\n\n",
+	      to);
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		fprintf(to, "  %-8s %s\n", commands[i].name, commands[i].summary);
+	fputs("\n`postern COMMAND --help` lists a command's options.\n", to);
+}
+
+int command_help(UNUSED int argc, UNUSED char **argv)
+{
+	print_usage(stdout);
+	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_USAGE;
+	}
+	if (strcmp(argv[1], "--version") == 0) {
+		puts("postern " PACKAGE_VERSION);
+		return EXIT_SUCCESS;
+	}
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+		return command_help(argc, argv);
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		if (strcmp(argv[1], commands[i].name) == 0)
+			return commands[i].run(argc - 1, argv + 1);
+	report("there is no command `%s`; see `postern --help`", argv[1]);
+	return EXIT_USAGE;
+}

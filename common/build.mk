@@ -1,0 +1,12 @@
+libpostern_a_SOURCES += common/arena.c common/arena.h
+libpostern_a_SOURCES += common/base.h
+libpostern_a_SOURCES += common/buffer.c common/buffer.h
+libpostern_a_SOURCES += common/error.c common/error.h
+libpostern_a_SOURCES += common/file.c common/file.h
+libpostern_a_SOURCES += common/ip.c common/ip.h
+libpostern_a_SOURCES += common/list.h
+libpostern_a_SOURCES += common/packet.c common/packet.h
+libpostern_a_SOURCES += common/program.h
+libpostern_a_SOURCES += common/slice.c common/slice.h
+libpostern_a_SOURCES += common/table.c common/table.h
+libpostern_a_SOURCES += common/text.c common/text.h

@@ -1,0 +1,16 @@
+/* Untrusted bytes written so that they stay text. Failures show in the buffer's `failed`. */
+#pragma once
+
+#include "common/buffer.h"
+
+bool text_is_utf8(struct slice bytes);
+
+/* A JSON string, quotes included. Invalid UTF-8 becomes U+FFFD. Whatever could steer a terminal is
+ * escaped, so the result is safe to `cat`. */
+void text_add_json(struct buffer *out, struct slice bytes);
+
+/* For a terminal: control characters, direction overrides and invalid UTF-8 become \xNN. */
+void text_add_printable(struct buffer *out, struct slice bytes);
+
+/* Lower-case hexadecimal. */
+void text_add_hex(struct buffer *out, struct slice bytes);

@@ -1,0 +1,37 @@
+/* What a supervisor tells its proxy: one packet (common/packet.h) for each event. The proxy never answers. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/buffer.h"
+#include "common/error.h"
+#include "common/ip.h"
+#include "common/program.h"
+
+#define HANDOFF_MAX_SIZE (64 * KIB)
+
+enum handoff_kind {
+	HANDOFF_CONNECTION = 1, /* carries the accepted socket, which is non-blocking */
+	HANDOFF_DNS_REFUSAL,    /* a query that got no address; the proxy logs it */
+};
+
+struct handoff {
+	enum handoff_kind kind;
+	/* Lower case, with no final dot. A connection's is a valid host name, or is empty when the workload
+	 * dialled an address that stands for no name. */
+	struct slice name;
+
+	/* HANDOFF_CONNECTION: the socket's real destination, and who dialled it. */
+	struct ip address;
+	uint16_t port;
+	struct program program;
+
+	/* HANDOFF_DNS_REFUSAL */
+	struct slice code, reason;
+};
+
+MUST_CHECK bool handoff_encode(const struct handoff *handoff, struct buffer *packet);
+
+/* Checks everything, since a shared proxy does not trust its supervisors. The result borrows from `packet`
+ * and `arena`. */
+MUST_CHECK bool handoff_decode(struct slice packet, struct arena *arena, struct handoff *handoff,
+			       struct error *err);
