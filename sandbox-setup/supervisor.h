@@ -1,0 +1,51 @@
+/* The supervisor of one sandbox. It runs outside, on threads of its own: it answers DNS, learns which
+ * program makes each connection, and hands the connection to the proxy (handoff.h).
+ *
+ * What it relies on inside the sandbox:
+ * - The filter that sends supervisor_calls to the notifier is the last one installed, by the process that
+ *   then execs the workload; that exec is the first notification. The filter is loaded with
+ *   SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV where the kernel has it.
+ * - ptrace, process_vm_writev, pidfd_getfd, PR_SET_MM, io_uring, mounts and new user namespaces are refused.
+ * - /proc is the sandbox's own, and read-only.
+ * - Whatever the workload cannot write is on a read-only mount, the root directory included. That is how
+ *   the supervisor tells what is writable. */
+#pragma once
+
+#include "common/error.h"
+#include "common/packet.h"
+
+#include <sys/syscall.h>
+
+/* These go to the notifier, whatever their arguments. */
+UNUSED static const int supervisor_calls[] = { SYS_connect, SYS_execve, SYS_execveat, SYS_set_tid_address };
+
+struct supervisor;
+
+struct supervisor_config {
+	/* supervisor_start takes all these descriptors, even when it fails. */
+	struct packet_fds capture; /* from capture_open */
+	int notifier;              /* the filter's listener; -1 if the kernel gave none (EBUSY) */
+	int root;                  /* the sandbox's final root directory; O_PATH will do */
+	int handoff;               /* to the proxy */
+
+	/* The rest is borrowed for the call. */
+
+	/* Each `binaries[].path` of the policy, globs included, but for those that match every program. If
+	 * there is one and this machine cannot tell programs apart, supervisor_start fails. */
+	const char *const *binaries;
+	size_t binary_count;
+
+	const char *hash_cache; /* a file that no sandbox can write, created if need be; NULL for none */
+
+	/* Where the addresses that stand for names come from, as ADDRESS/BITS. NULL for the default. */
+	const char *ipv4_range, *ipv6_range;
+};
+
+/* Returns at once. Its threads block every signal; fork nothing afterwards. The workload's first exec waits
+ * for the supervisor by itself, so the two can start in either order. */
+struct supervisor *supervisor_start(struct supervisor_config *config, struct error *err);
+
+/* Call it once the sandbox has ended. Hands over what is still queued, closes the handoff socket and frees
+ * everything. */
+void supervisor_stop(struct supervisor *supervisor);
+DEFINE_CLEANUP(struct supervisor *, supervisor_stop)
