@@ -1,0 +1,37 @@
+/* The launcher's side of credentials: what `--secret` and `--provider` attach to one sandbox.
+ * Use it before any thread starts, and gather before forking anything else. */
+#pragma once
+
+#include "common/error.h"
+
+#include <jansson.h>
+
+struct policy_bundle;
+struct wallet;
+
+/* NULL when out of memory. */
+struct wallet *wallet_new(void);
+
+/* The argument of `--secret`: NAME@HOST[:PORT][/PATH]. */
+MUST_CHECK bool wallet_add_secret(struct wallet *wallet, const char *argument, struct error *err);
+
+/* The argument of `--provider`: a stored credential, a profile's id or a profile's file. */
+MUST_CHECK bool wallet_add_provider(struct wallet *wallet, const char *argument, struct error *err);
+
+/* Call it once, after the policy file is in the bundle, even if nothing was added. Finds every credential,
+ * starts the broker if one is needed, adds the providers' endpoints to the bundle and checks its
+ * `credential_binding`s. Values leave the environment for memory that forked processes do not inherit. */
+MUST_CHECK bool wallet_gather(struct wallet *wallet, struct policy_bundle *bundle, struct error *err);
+
+/* What keyring_new takes; *order is NULL when there are no credentials. It holds secrets: give it to
+ * wallet_order_free before the next fork. */
+MUST_CHECK bool wallet_export(const struct wallet *wallet, json_t **order, struct error *err);
+void wallet_order_free(json_t *order);
+DEFINE_CLEANUP(json_t *, wallet_order_free)
+
+/* The socket on which the proxy reaches the broker, or -1. Borrowed; forked processes must close it. */
+int wallet_broker_socket(const struct wallet *wallet);
+
+/* Also ends and reaps the broker. */
+void wallet_free(struct wallet *wallet);
+DEFINE_CLEANUP(struct wallet *, wallet_free)
