@@ -1,0 +1,2 @@
+libpostern_a_SOURCES += conf/schema.h
+libpostern_a_SOURCES += conf/yaml.h

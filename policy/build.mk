@@ -1,0 +1,3 @@
+libpostern_a_SOURCES += policy/address.h
+libpostern_a_SOURCES += policy/bundle.h
+libpostern_a_SOURCES += policy/policy.h
