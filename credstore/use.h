@@ -8,7 +8,7 @@
 #include "inspect/filter.h"
 #include "inspect/http_message.h"
 
-struct endpoint_credentials;
+struct policy_credentials;
 struct keyring_values;
 
 enum { CREDENTIAL_MAX_NAMES = 8 };
@@ -35,10 +35,11 @@ struct credential_use {
 	struct http_message *request; /* its target is the one to send, and afterwards may hold a secret */
 	struct slice host;            /* in lower case, without a final dot */
 	uint16_t port;
-	struct slice path; /* canonical */
+	struct slice path;          /* canonical */
+	struct slice judged_target; /* replaces the target where a binding reads the path */
 	bool is_verified_tls;
 	const struct program *program;
-	const struct endpoint_credentials *settings; /* of the chosen endpoint; may be NULL */
+	const struct policy_credentials *settings; /* of the chosen endpoint */
 	/* Called once for each CREDENTIAL_WAIT, on any thread, under the keyring's lock: only schedule. */
 	void (*wake)(struct credential_use *use);
 
