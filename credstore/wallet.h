@@ -18,10 +18,14 @@ MUST_CHECK bool wallet_add_secret(struct wallet *wallet, const char *argument, s
 /* The argument of `--provider`: a stored credential, a profile's id or a profile's file. */
 MUST_CHECK bool wallet_add_provider(struct wallet *wallet, const char *argument, struct error *err);
 
-/* Call it once, after the policy file is in the bundle, even if nothing was added. Finds every credential,
- * starts the broker if one is needed, adds the providers' endpoints to the bundle and checks its
- * `credential_binding`s. Values leave the environment for memory that forked processes do not inherit. */
+/* Call it once, before policy_bundle_finish. Finds every credential, starts the broker if one is needed and
+ * adds the providers' endpoints to the bundle. Values leave the environment for memory that forked processes
+ * do not inherit. */
 MUST_CHECK bool wallet_gather(struct wallet *wallet, struct policy_bundle *bundle, struct error *err);
+
+/* Checks the finished bundle's `credential_binding`s, even if nothing was added. */
+MUST_CHECK bool wallet_check(const struct wallet *wallet, const struct policy_bundle *bundle,
+			     struct error *err);
 
 /* What keyring_new takes; *order is NULL when there are no credentials. It holds secrets: give it to
  * wallet_order_free before the next fork. */
