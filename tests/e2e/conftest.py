@@ -1,0 +1,85 @@
+"""The fixtures of the end-to-end tests."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import REPOSITORY, seal
+from harness.ca import Authority
+from harness.dns import Dns
+from harness.network import Network
+from harness.postern import Postern
+
+
+def pytest_configure(config):
+    with config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+        seal.gain_capabilities()
+
+
+def scratch_directory(parent=None):
+    """Unlike tmp_path, it has a short name and every user can enter it."""
+    path = Path(tempfile.mkdtemp(prefix="postern-", dir=parent))
+    path.chmod(0o755)
+    yield path
+    subprocess.run(["rm", "-rf", "--one-file-system", path], check=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sealed():
+    """The directory that holds all of this process's test files."""
+    os.umask(0o022)
+    for path in scratch_directory():
+        (path / "etc").mkdir()
+        seal.seal(path / "etc")
+        yield path
+
+
+@pytest.fixture(scope="session")
+def binary(sealed):
+    """A copy of $POSTERN, which an ordinary user can reach and a rebuild does not disturb."""
+    (sealed / "bin").mkdir()
+    return Path(shutil.copy(os.environ.get("POSTERN", REPOSITORY / "postern"), sealed / "bin/postern"))
+
+
+@pytest.fixture(scope="session")
+def ca(sealed):
+    return Authority(sealed / "ca")
+
+
+@pytest.fixture(scope="session")
+def dns_server(sealed):
+    return Dns()
+
+
+@pytest.fixture
+def dns(dns_server):
+    dns_server.reset()
+    return dns_server
+
+
+@pytest.fixture
+def net(sealed, dns, ca):
+    for path in scratch_directory(sealed):
+        with Network(path, dns, ca) as network:
+            yield network
+
+
+@pytest.fixture
+def user(request):
+    if getattr(request, "param", "ordinary") == "ordinary":
+        return seal.ORDINARY
+    if os.geteuid() != 0:
+        pytest.skip("the tests were not started by root")
+    return seal.ROOT
+
+
+@pytest.fixture
+def postern(binary, sealed, user, ca, dns):
+    for path in scratch_directory(sealed):
+        launcher = Postern(binary, path, user, ca)
+        yield launcher
+        launcher.close()

@@ -1,0 +1,70 @@
+"""Moves the tests into network and mount namespaces of their own, with no route out."""
+
+import ctypes
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+CLONE_NEWNS = 0x00020000
+CLONE_NEWNET = 0x40000000
+
+NAMESERVER = "127.0.0.53"
+# Postern never dials loopback, so servers listen on these. They exist only inside the namespace.
+PUBLIC = "93.184"
+PRIVATE = "10.77"
+PUBLIC6 = "2606:2800:220"
+
+
+@dataclass(frozen=True)
+class User:
+    uid: int
+    gid: int
+
+
+ROOT = User(0, 0)
+ORDINARY = User(4242, 4242) if os.geteuid() == 0 else User(os.geteuid(), os.getegid())
+
+
+def run(*command):
+    subprocess.run(command, check=True, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
+
+
+def gain_capabilities():
+    """Starts an ordinary user's pytest again in a user namespace, where it may make other namespaces."""
+    if os.geteuid() != 0 and "POSTERN_TEST_USER_NAMESPACE" not in os.environ:
+        os.environ["POSTERN_TEST_USER_NAMESPACE"] = "1"
+        os.execvp("unshare", ["unshare", "--map-current-user", "--keep-caps", sys.executable, *sys.orig_argv[1:]])
+
+
+def as_user(user):
+    """The prefix that runs a command as this user, without the capabilities that the harness holds."""
+    if user == ROOT:
+        return []
+    identity = [f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups"] if os.geteuid() == 0 else []
+    return ["setpriv", *identity, "--inh-caps=-all", "--ambient-caps=-all"]
+
+
+def replace_file(directory, path, text):
+    copy = directory / Path(path).name
+    copy.write_text(text)
+    run("mount", "--bind", copy, path)
+
+
+def seal(directory):
+    """Seals the calling thread, and so every thread and process that it starts. Each xdist worker calls this."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET | CLONE_NEWNS) != 0:
+        raise OSError(ctypes.get_errno(), "cannot make network and mount namespaces")
+    run("mount", "--make-rprivate", "/")
+    run("ip", "link", "set", "lo", "up")
+    for prefix in (PUBLIC, PRIVATE):
+        run("ip", "address", "add", f"{prefix}.0.1/16", "dev", "lo")
+    replace_file(directory, "/etc/resolv.conf", f"nameserver {NAMESERVER}\n")
+    replace_file(directory, "/etc/hosts", f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n")
+    replace_file(directory, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
+    if os.geteuid() == 0:
+        account = f"tester:x:{ORDINARY.uid}:{ORDINARY.gid}::/nonexistent:/bin/sh\n"
+        replace_file(directory, "/etc/passwd", Path("/etc/passwd").read_text() + account)
+        replace_file(directory, "/etc/group", Path("/etc/group").read_text() + f"tester:x:{ORDINARY.gid}:\n")
