@@ -1,2 +1,2 @@
-libpostern_a_SOURCES += conf/schema.h
-libpostern_a_SOURCES += conf/yaml.h
+libpostern_a_SOURCES += conf/json_schema.c conf/schema.c conf/schema.h
+libpostern_a_SOURCES += conf/yaml.c conf/yaml.h

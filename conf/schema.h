@@ -8,7 +8,7 @@
  *	};
  *	static const struct conf_type serve_type = CONF_RECORD_OF(struct serve, serve_keys);
  *
- * An empty value, string, list or map, and the number zero, count as omitted and leave zeroes. */
+ * An empty value, string or list, and the number zero, count as omitted and leave zeroes. */
 #pragma once
 
 #include "conf/yaml.h"
@@ -48,13 +48,15 @@ struct conf_key {
 
 struct conf_type {
 	enum conf_form form;
+	const char *name; /* what messages call a whole document; may be NULL */
 	int64_t min, max;
 	const char *const *choices; /* ends with NULL */
 	bool any_case;              /* of a choice */
+	bool text_only;             /* a string that YAML would take for a number or boolean needs quotes */
 	const struct conf_type *item;
 	const struct conf_key *keys; /* ends with a zeroed row */
 	size_t size;                 /* of a record */
-	const char *shorthand;       /* a record may be written as a string: the value of this key */
+	const char *shorthand; /* a record may be written as a string: the value, or one item, of this key */
 };
 
 extern const struct conf_type conf_string, conf_strings, conf_flag, conf_any;

@@ -37,6 +37,9 @@ const struct conf_node *conf_find(const struct conf_node *mapping, const char *k
 /* The value under `key`, or else the mapping itself: the place to blame. */
 const struct conf_node *conf_at(const struct conf_node *mapping, const char *key);
 
+/* Whether it is NULL, null, or an empty string, sequence or mapping. */
+bool conf_is_empty(const struct conf_node *node);
+
 PRINTF(3) void conf_write_error(struct error *err, const struct conf_node *where, const char *format, ...);
 
 /* Yields false, like error_invalid. */
