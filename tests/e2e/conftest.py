@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, seal
-from harness.ca import Authority
-from harness.dns import Dns
+from harness import REPOSITORY
 from harness.network import Network
 from harness.postern import Postern
+from lab import seal
+from lab.ca import Authority
+from lab.dns import Dns
 
 
 def pytest_configure(config):

@@ -5,7 +5,8 @@ import itertools
 import tempfile
 from pathlib import Path
 
-from . import seal
+from lab import seal
+
 from .origin import Origin, Server
 from .servers import GitRepositories, Nginx, NodeServer
 

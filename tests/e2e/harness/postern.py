@@ -9,8 +9,9 @@ from pathlib import Path
 
 import yaml
 
+from lab.seal import as_user
+
 from .process import Process
-from .seal import as_user
 from .util import PATH, TIMEOUT, wait_until
 
 SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")

@@ -18,11 +18,11 @@ class Certificate:
     key: Path
 
 
-def common_name(text):
+def common_name(text: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, text)])
 
 
-def alternative_name(name):
+def alternative_name(name: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(name))
     except ValueError:
@@ -30,7 +30,7 @@ def alternative_name(name):
 
 
 class Authority:
-    def __init__(self, directory, name="Postern test origin CA"):
+    def __init__(self, directory: Path, name: str = "Postern test origin CA") -> None:
         directory.mkdir()
         self.path = directory / "ca.pem"
         self._name = common_name(name)
@@ -38,7 +38,7 @@ class Authority:
         usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
         self.path.write_bytes(self._sign(self._name, self._key, 30, x509.BasicConstraints(True, None), usage))
 
-    def issue(self, *names, days=30):
+    def issue(self, *names: str, days: int = 30) -> Certificate:
         """A server certificate for these names or addresses. With negative days it has expired."""
         key = ec.generate_private_key(ec.SECP256R1())
         stem = self.path.with_name(f"{x509.random_serial_number():x}")
@@ -48,7 +48,8 @@ class Authority:
         certificate.key.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
         return certificate
 
-    def _sign(self, subject, key, days, *critical):
+    def _sign(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, days: int,
+              *critical: x509.ExtensionType) -> bytes:
         end = datetime.now(timezone.utc) + timedelta(days=days)
         builder = x509.CertificateBuilder(
             self._name, subject, key.public_key(), x509.random_serial_number(),

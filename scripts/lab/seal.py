@@ -1,4 +1,4 @@
-"""Moves the tests into network and mount namespaces of their own, with no route out."""
+"""Moves a program into network and mount namespaces of its own, with no route out."""
 
 import ctypes
 import os
@@ -25,36 +25,37 @@ class User:
 
 
 ROOT = User(0, 0)
-ORDINARY = User(4242, 4242) if os.geteuid() == 0 else User(os.geteuid(), os.getegid())
+CALLER = User(os.geteuid(), os.getegid())
+ORDINARY = User(4242, 4242) if CALLER.uid == 0 else CALLER
 
 
-def run(*command):
+def run(*command: str | Path) -> None:
     subprocess.run(command, check=True, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
 
 
-def gain_capabilities():
-    """Starts an ordinary user's pytest again in a user namespace, where it may make other namespaces."""
-    if os.geteuid() != 0 and "POSTERN_TEST_USER_NAMESPACE" not in os.environ:
-        os.environ["POSTERN_TEST_USER_NAMESPACE"] = "1"
+def gain_capabilities() -> None:
+    """Starts an ordinary user's program again in a user namespace, where it may make other namespaces."""
+    if os.geteuid() != 0 and "POSTERN_LAB_USER_NAMESPACE" not in os.environ:
+        os.environ["POSTERN_LAB_USER_NAMESPACE"] = "1"
         os.execvp("unshare", ["unshare", "--map-current-user", "--keep-caps", sys.executable, *sys.orig_argv[1:]])
 
 
-def as_user(user):
-    """The prefix that runs a command as this user, without the capabilities that the harness holds."""
-    if user == ROOT:
+def as_user(user: User) -> list[str]:
+    """The prefix that runs a command as this user, without the capabilities that this process holds."""
+    if user.uid == 0:
         return []
     identity = [f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups"] if os.geteuid() == 0 else []
     return ["setpriv", *identity, "--inh-caps=-all", "--ambient-caps=-all"]
 
 
-def replace_file(directory, path, text):
+def replace_file(directory: Path, path: str, text: str) -> None:
     copy = directory / Path(path).name
     copy.write_text(text)
     run("mount", "--bind", copy, path)
 
 
-def seal(directory):
-    """Seals the calling thread, and so every thread and process that it starts. Each xdist worker calls this."""
+def seal(directory: Path) -> None:
+    """Seals the calling thread, and so every thread and process that it starts. Files go in the directory."""
     if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET | CLONE_NEWNS) != 0:
         raise OSError(ctypes.get_errno(), "cannot make network and mount namespaces")
     run("mount", "--make-rprivate", "/")

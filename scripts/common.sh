@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# What the scripts share. It changes no directory and exports nothing, as quickstart passes both on.
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+builds=$root/build
+if [[ ! -w $root || (-e $builds && ! -O $builds) ]]; then
+	builds=${XDG_CACHE_HOME:-$HOME/.cache}/postern/build-$(cksum <<<"$root" | cut -d' ' -f1)
+fi
+
+# Prints where to build from. Automake cannot build out of a tree that is also configured in place, and autoreconf
+# must write to it, so in those cases the sources are copied.
+source_directory() {
+	if [[ ! -e $root/config.status && $builds == "$root/build" ]]; then
+		echo "$root"
+		return
+	fi
+	mkdir -p "$builds/source"
+	tar -C "$root" -c --exclude={.git,node_modules,'*.[oa]',.deps,.dirstamp,'*.log','*.trs'} \
+		--exclude=./{build,build-aux,llhttp,postern,Makefile{,.in},configure,'config.*',stamp-h1,aclocal.m4,autom4te.cache} . |
+		tar -C "$builds/source" -x --no-same-owner
+	echo "$builds/source"
+}
+
+configure_and_make() {
+	local directory=$1 source
+	shift
+	source=$(source_directory) || return
+	[[ -x $source/configure ]] || autoreconf --install "$source" || return
+	cd "$directory" || return
+	# A relative path keeps any spaces in the checkout's name away from make.
+	source=$(realpath --relative-to=. "$source")
+	grep -qsxF "srcdir = $source" Makefile || "$source/configure" "$@" || return
+	make -j"$(nproc)"
+}
+
+# build NAME [CONFIGURE OPTION...]: brings $builds/NAME/postern up to date. Shows the build's output only if it fails.
+build() (
+	local directory=$builds/$1
+	shift
+	mkdir -p "$directory"
+	exec 9>"$builds/lock" </dev/null >&2
+	flock 9
+	[[ -x $directory/postern ]] || echo "Building in $directory"
+	if ! configure_and_make "$directory" "$@" >"$directory/build.log" 2>&1 9>&-; then
+		tail -n 60 "$directory/build.log"
+		return 1
+	fi
+)
+
+# Runs the distribution's Python, for a program that makes network namespaces. That takes sudo where ordinary users
+# may not make them, as on Ubuntu 24.04.
+lab_python() {
+	local sudo=()
+	if ((EUID != 0)) && ! unshare --map-current-user --keep-caps --net ip link set lo up 2>/dev/null; then
+		echo "This system keeps network namespaces from ordinary users, so the test network needs sudo." >&2
+		sudo=(sudo)
+	fi
+	"${sudo[@]}" env PATH="$PATH:/usr/sbin:/sbin" PYTHONPATH="$root/scripts" POSTERN="${POSTERN-}" /usr/bin/python3 -B "$@"
+}

@@ -1,0 +1,1 @@
+"""A small internet with no route out, shared by the tests, the benchmark and the demonstration."""
