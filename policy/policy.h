@@ -4,7 +4,7 @@
 
 #include "common/program.h"
 #include "conf/schema.h"
-#include "inspect/http_message.h"
+#include "inspect/jsonrpc.h"
 #include "policy/address.h"
 
 struct policy;
@@ -83,6 +83,8 @@ struct policy_credentials {
 	struct conf_list credential_headers;      /* of struct slice: names, in any case */
 	struct conf_list credential_query_params; /* of struct slice: decoded names */
 	bool credential_in_path;
+	bool allow_foreign_credentials; /* the sandbox may send keys of its own to a host with a bound secret
+					 */
 };
 
 /* What the client may send once the server has agreed to an upgrade. */
@@ -115,7 +117,8 @@ struct policy_request {
 
 	/* What was recognised, for the log and the form of a denial. */
 	bool is_graphql;
-	const struct rpc_request *rpc; /* MCP or JSON-RPC, with its ids; NULL unless it parsed */
+	const struct jsonrpc_request
+		*rpc;                  /* on an MCP or JSON-RPC endpoint: what could be read, with its ids */
 	struct slice rpc_method, tool; /* of the call that decided, or else the first */
 	struct slice operation_type, operation_name; /* likewise */
 
