@@ -1,0 +1,1 @@
+"""Measures Postern beside its peers. Run it with scripts/bench."""

@@ -1,0 +1,125 @@
+"""What every workload stands on: the origin server, its names and certificates, and a place for files."""
+
+import contextlib
+import os
+import resource
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from lab import seal
+from lab.ca import Authority
+from lab.dns import Dns
+
+TOKEN = "made-up-token-for-the-benchmark"
+# The origin under two names: one offers only HTTP/1.1, the other HTTP/2 too.
+ORIGIN_H1, ORIGIN_H2, PEER = "h1.bench.test", "h2.bench.test", "peer.bench.test"
+ADDRESSES = {ORIGIN_H1: f"{seal.PUBLIC}.1.1", ORIGIN_H2: f"{seal.PUBLIC}.1.2", PEER: f"{seal.PUBLIC}.1.3"}
+SMALL, LARGE = "/files/small", "/files/large"
+SMALL_SIZE = 1024
+
+# A system's own file may put P-384 first, which costs six times as much as X25519.
+OPENSSL_CONF = """
+openssl_conf = init
+[init]
+ssl_conf = ssl
+[ssl]
+system_default = tls
+[tls]
+Groups = X25519:P-256
+MinProtocol = TLSv1.3
+Ciphersuites = TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384
+"""
+
+NGINX_CONF = """
+daemon off;
+master_process off;
+pid nginx.pid;
+events {{ worker_connections 8192; }}
+http {{
+    access_log off;
+    open_file_cache max=8;
+    keepalive_requests 1000000000;
+    keepalive_timeout 600s;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
+    uwsgi_temp_path temp; scgi_temp_path temp;
+    server {{
+        listen {h1}:443 ssl;
+        listen {h2}:443 ssl http2;
+        ssl_protocols TLSv1.3;
+        ssl_session_tickets off;
+        ssl_certificate {certificate.path};
+        ssl_certificate_key {certificate.key};
+        root .;
+        if ($http_authorization != "Bearer {token}") {{ return 401; }}
+    }}
+}}
+"""
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 30
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.005)
+
+
+def wait_for_port(host: str, port: int) -> None:
+    def accepts() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((ADDRESSES[host], port)) == 0
+
+    wait_until(accepts, f"{host}:{port} to listen")
+
+
+def stop(process: "subprocess.Popen[str]") -> None:
+    process.terminate()
+    process.communicate()
+
+
+class Bed(contextlib.ExitStack):
+    def __init__(self, directory: Path, postern: Path, rounds: int, seconds: float) -> None:
+        super().__init__()
+        self.postern, self.rounds, self.seconds = postern, rounds, seconds
+        self._directory = directory
+        cpus = sorted(os.sched_getaffinity(0))
+        self.load_cpu, self.proxy_cpu = cpus[0], cpus[-1]
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 16384), most))
+
+        self.ca = Authority(directory / "tls")
+        self.certificate = self.ca.issue(*ADDRESSES)
+        self.openssl_conf = directory / "tls/openssl.cnf"
+        self.openssl_conf.write_text(OPENSSL_CONF)
+        self.env = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "TOKEN": TOKEN, "OPENSSL_CONF": str(self.openssl_conf)}
+        dns = Dns()
+        for name, address in ADDRESSES.items():
+            dns.set(name, address)
+
+    def new_directory(self, parent: Path | None = None) -> Path:
+        """One that the ordinary user owns."""
+        path = Path(tempfile.mkdtemp(dir=parent or self._directory))
+        os.chown(path, seal.ORDINARY.uid, seal.ORDINARY.gid)
+        return path
+
+    def spawn(self, command: Sequence[str | Path], cpu: int, cwd: Path, user: seal.User = seal.ORDINARY,
+              **env: str) -> "subprocess.Popen[str]":
+        return subprocess.Popen(["taskset", "-c", str(cpu), *seal.as_user(user), *command], cwd=cwd, text=True,
+                                env={**self.env, **env}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def start_origin(self) -> None:
+        """nginx, which refuses any request without the real token, so that no proxy can skip setting it."""
+        root = self._directory / "origin"
+        (root / "files").mkdir(parents=True)
+        Path(f"{root}{SMALL}").write_bytes(b"x" * SMALL_SIZE)
+        with open(f"{root}{LARGE}", "wb") as large:
+            large.truncate(256 << 20)
+        (root / "nginx.conf").write_text(NGINX_CONF.format(
+            h1=ADDRESSES[ORIGIN_H1], h2=ADDRESSES[ORIGIN_H2], certificate=self.certificate, token=TOKEN))
+        nginx = self.spawn(["nginx", "-p", root, "-c", "nginx.conf", "-e", "stderr"], self.load_cpu, root, seal.CALLER)
+        self.callback(stop, nginx)
+        wait_for_port(ORIGIN_H1, 443)
