@@ -41,7 +41,7 @@ struct supervisor_config {
 	const char *ipv4_range, *ipv6_range;
 };
 
-/* Returns at once. Its threads block every signal; fork nothing afterwards. The workload's first exec waits
+/* Its threads block every signal; fork nothing afterwards. The workload's first exec waits
  * for the supervisor by itself, so the two can start in either order. */
 struct supervisor *supervisor_start(struct supervisor_config *config, struct error *err);
 

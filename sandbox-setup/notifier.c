@@ -1,0 +1,303 @@
+/* A signal can abort a call that we have not yet received, so the loop never waits. A call whose image has
+ * still to be judged is held, unanswered, while a worker thread does that. */
+#include "sandbox-setup/notifier.h"
+
+#include "sandbox-setup/callers.h"
+#include "sandbox-setup/capture.h"
+#include "sandbox-setup/examiner.h"
+#include "sandbox-setup/worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
+enum { MAX_HELD_CALLS = 4096 };
+
+struct call {
+	struct list link;
+	uint64_t id;
+	pid_t thread;
+	struct image *image;
+	/* Only a connect has these. */
+	uint64_t cookie;
+	uint32_t inner_pid;
+};
+
+struct job {
+	struct image *image; /* NULL while the worker is idle */
+	pid_t caller;
+	enum image_stage stage;
+	struct image_verdict verdict;
+};
+
+struct notifier {
+	int fd, proc, root;
+	struct event *on_call;
+	struct tags *tags;
+	struct lineage *lineage;
+	struct examiner *examiner;
+	struct worker *worker;
+	struct job job;
+	struct list held;
+	size_t held_count;
+	struct callers callers;
+};
+
+/* If so, what was read about the caller is about it and not about a successor with its id. */
+static bool is_waiting(const struct notifier *notifier, uint64_t id)
+{
+	return ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
+}
+
+static void let_through(const struct notifier *notifier, uint64_t id)
+{
+	struct seccomp_notif_resp response = { .id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
+	ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+/* The next image that must be judged before the call goes on, or NULL. */
+static struct image *awaited_image(const struct call *call)
+{
+	if (call->image->stage != IMAGE_JUDGED)
+		return call->image;
+	for (struct image *image = call->image->ancestor; image && call->cookie; image = image->ancestor)
+		if (image->stage == IMAGE_NEW)
+			return image;
+	return NULL;
+}
+
+static void complete(struct notifier *notifier, const struct call *call)
+{
+	if (call->cookie && is_waiting(notifier, call->id))
+		tags_put(notifier->tags, call->cookie, call->image, call->inner_pid);
+	let_through(notifier, call->id);
+}
+
+static void drop_held(struct notifier *notifier, struct call *call)
+{
+	list_remove(&call->link);
+	notifier->held_count--;
+	image_release(call->image);
+	free(call);
+}
+
+static bool begin_job(struct notifier *notifier, const struct call *call, struct image *image)
+{
+	notifier->job =
+		(struct job){ .image = image_hold(image), .caller = image == call->image ? call->thread : 0 };
+	if (is_waiting(notifier, call->id) && worker_begin(notifier->worker))
+		return true;
+	image_release(MOVE(notifier->job.image));
+	return false;
+}
+
+static void advance_held_calls(struct notifier *notifier)
+{
+	LIST_EACH (node, &notifier->held) {
+		struct call *call = CONTAINER_OF(node, struct call, link);
+		struct image *awaited = awaited_image(call);
+		if (!awaited)
+			complete(notifier, call);
+		else if (notifier->job.image || begin_job(notifier, call, awaited))
+			continue;
+		else
+			let_through(notifier, call->id);
+		drop_held(notifier, call);
+	}
+}
+
+static void do_job(void *context)
+{
+	struct notifier *notifier = context;
+	struct job *job = &notifier->job;
+	job->stage = examiner_judge(notifier->examiner, job->image, job->caller, &job->verdict);
+}
+
+static void on_job_done(void *context)
+{
+	struct notifier *notifier = context;
+	struct job *job = &notifier->job;
+	if (job->stage != IMAGE_NEW) {
+		job->image->stage = job->stage;
+		job->image->verdict = job->verdict;
+	}
+	image_release(MOVE(job->image));
+	advance_held_calls(notifier);
+}
+
+/* A call that cannot be held goes through with nothing judged, which earns no rights. */
+static void complete_when_judged(struct notifier *notifier, const struct call *call)
+{
+	if (!awaited_image(call)) {
+		complete(notifier, call);
+		return;
+	}
+	struct call *held = notifier->held_count < MAX_HELD_CALLS ? malloc(sizeof *held) : NULL;
+	if (!held) {
+		let_through(notifier, call->id);
+		return;
+	}
+	*held = *call;
+	image_hold(held->image);
+	list_append(&notifier->held, &held->link);
+	notifier->held_count++;
+	if (!notifier->job.image)
+		advance_held_calls(notifier);
+}
+
+/* Only a hint, to spare work: the caller can still change the address. */
+static bool seems_to_stay_inside(const struct seccomp_notif *request)
+{
+	struct sockaddr_storage address = { 0 };
+	size_t len = size_min((uint32_t)request->data.args[2], sizeof(struct sockaddr_in6));
+	struct ip ip;
+	uint16_t port;
+	return process_read_memory((pid_t)request->pid, request->data.args[1], &address, len) &&
+	       (!ip_from_sockaddr((struct sockaddr *)&address, &ip, &port) || port == CAPTURE_DNS_PORT ||
+		capture_is_local(&ip));
+}
+
+static bool read_tcp_cookie(int socket, uint64_t *cookie)
+{
+	int protocol;
+	return getsockopt(socket, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){ sizeof protocol }) == 0 &&
+	       protocol == IPPROTO_TCP &&
+	       getsockopt(socket, SOL_SOCKET, SO_COOKIE, cookie, &(socklen_t){ sizeof *cookie }) == 0;
+}
+
+static void note_connect(struct notifier *notifier, const struct seccomp_notif *request, struct call *call)
+{
+	if (seems_to_stay_inside(request))
+		return;
+	AUTO(fd_closep) int socket = -1;
+	const struct caller *caller = callers_find(&notifier->callers, notifier->lineage, notifier->proc,
+						   call->thread, (int)request->data.args[0], &socket);
+	if (caller && read_tcp_cookie(socket, &call->cookie)) {
+		call->image = caller->image;
+		call->inner_pid = caller->inner_pid;
+	}
+}
+
+static void note_exec(struct notifier *notifier, const struct process *process, struct call *call)
+{
+	callers_forget(&notifier->callers, process->pid);
+	struct image *ancestor = lineage_note_exec(notifier->lineage, process);
+	if (ancestor && ancestor->stage != IMAGE_JUDGED &&
+	    process_same_layout(&ancestor->key, &process->key) &&
+	    examiner_must_watch(notifier->examiner, ancestor))
+		call->image = ancestor;
+}
+
+/* Sets call->image if the call must wait until that is judged. False if the call must not go on. */
+static bool note_call(struct notifier *notifier, const struct seccomp_notif *request, struct call *call)
+{
+	if (request->data.nr == SYS_connect) {
+		note_connect(notifier, request, call);
+		return true;
+	}
+	struct process process;
+	/* After an exec that we missed, a process would keep the identity that it had. */
+	if (!process_read(notifier->proc, call->thread, &process) || !is_waiting(notifier, call->id))
+		return request->data.nr == SYS_set_tid_address;
+	if (request->data.nr == SYS_set_tid_address)
+		lineage_note_start(notifier->lineage, &process);
+	else
+		note_exec(notifier, &process, call);
+	return true;
+}
+
+static void on_call(int fd, UNUSED short what, void *context)
+{
+	struct notifier *notifier = context;
+	/* libevent reports the end of the last process as readable too, and receiving could then block. */
+	struct pollfd state = { .fd = fd, .events = POLLIN };
+	if (poll(&state, 1, 0) < 0 || !(state.revents & POLLIN)) {
+		if (state.revents & POLLHUP)
+			event_del(notifier->on_call);
+		return;
+	}
+	struct seccomp_notif request = { 0 };
+	if (ioctl(fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
+		return;
+	struct call call = { .id = request.id, .thread = (pid_t)request.pid };
+	if (notifier->tags && !note_call(notifier, &request, &call))
+		ioctl(fd, SECCOMP_IOCTL_NOTIF_SEND,
+		      &(struct seccomp_notif_resp){ .id = call.id, .error = -EAGAIN });
+	else if (call.image)
+		complete_when_judged(notifier, &call);
+	else
+		let_through(notifier, call.id);
+}
+
+static bool prepare_to_identify(struct notifier *notifier, struct event_base *loop,
+				const struct supervisor_config *config, struct error *err)
+{
+	notifier->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	char self[16] = "";
+	uint64_t pid;
+	if (readlinkat(notifier->proc, "self", self, sizeof self - 1) < 0 ||
+	    !slice_to_uint(slice_of_string(self), INT32_MAX, &pid) || (pid_t)pid != getpid())
+		return error_set(
+			err, ERROR_SYSTEM,
+			"cannot identify programs: /proc is not that of this pid namespace. Mount a new one");
+	notifier->lineage = lineage_new(notifier->proc, notifier->root);
+	notifier->examiner = examiner_new(notifier->proc, notifier->root, config->hash_cache);
+	notifier->worker = worker_new(loop, do_job, on_job_done, notifier);
+	bool ready = notifier->lineage && notifier->examiner && notifier->worker;
+	for (size_t i = 0; ready && i < config->binary_count; i++)
+		ready = examiner_expect(notifier->examiner, config->binaries[i]);
+	return ready || error_errno(err, "cannot prepare to identify programs");
+}
+
+struct notifier *notifier_new(struct event_base *loop, struct supervisor_config *config, struct tags *tags,
+			      struct error *err)
+{
+	AUTO(notifier_freep) struct notifier *notifier = malloc(sizeof *notifier);
+	if (!notifier) {
+		error_memory(err);
+		return NULL;
+	}
+	*notifier = (struct notifier){
+		.fd = fd_move(&config->notifier), .proc = -1, .root = fd_move(&config->root), .tags = tags
+	};
+	list_init(&notifier->held);
+	if (tags && !prepare_to_identify(notifier, loop, config, err))
+		return NULL;
+	/* Caller and supervisor then take turns on one core. Before Linux 6.6 this fails, and calls are
+	 * slower. */
+	ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+	notifier->on_call = event_new(loop, notifier->fd, EV_READ | EV_PERSIST, on_call, notifier);
+	if (!notifier->on_call || event_add(notifier->on_call, NULL) < 0) {
+		error_memory(err);
+		return NULL;
+	}
+	return MOVE(notifier);
+}
+
+void notifier_free(struct notifier *notifier)
+{
+	if (!notifier)
+		return;
+	if (notifier->examiner)
+		examiner_cancel(notifier->examiner);
+	worker_free(notifier->worker);
+	image_release(notifier->job.image);
+	LIST_EACH (node, &notifier->held)
+		drop_held(notifier, CONTAINER_OF(node, struct call, link));
+	callers_free(&notifier->callers);
+	examiner_free(notifier->examiner);
+	lineage_free(notifier->lineage);
+	if (notifier->on_call)
+		event_free(notifier->on_call);
+	fd_closep(&notifier->fd);
+	fd_closep(&notifier->proc);
+	fd_closep(&notifier->root);
+	free(notifier);
+}

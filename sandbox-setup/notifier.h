@@ -1,0 +1,20 @@
+/* Serves a sandbox's seccomp notifications, to learn which image calls connect on each socket.
+ *
+ * It makes no decision, and trusts nothing in the caller's memory: whatever slips past it makes a connection
+ * with no tag, which is denied. */
+#pragma once
+
+#include "common/error.h"
+#include "sandbox-setup/supervisor.h"
+#include "sandbox-setup/tags.h"
+
+#include <event2/event.h>
+
+struct notifier;
+
+/* Takes config->notifier and config->root. Fills *tags with images that have been judged, as have their
+ * ancestors. With no `tags` it only lets the calls through. */
+struct notifier *notifier_new(struct event_base *loop, struct supervisor_config *config, struct tags *tags,
+			      struct error *err);
+void notifier_free(struct notifier *notifier);
+DEFINE_CLEANUP(struct notifier *, notifier_free)

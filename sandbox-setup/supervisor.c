@@ -1,0 +1,271 @@
+#include "sandbox-setup/supervisor.h"
+
+#include "common/file.h"
+#include "sandbox-setup/capture.h"
+#include "sandbox-setup/nameserver.h"
+#include "sandbox-setup/notifier.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+enum { LISTENERS = 2, ACCEPT_PAUSE_MICROSECONDS = 100000 };
+
+struct supervisor {
+	struct event_base *loop;
+	pthread_t thread;
+	bool running, anonymous;
+	struct packet_fds capture;
+	int stop;
+	struct event *on_stop, *on_pause_end, *on_connection[LISTENERS];
+	struct names *names;
+	struct outbox *outbox;
+	struct nameserver *nameserver;
+	struct notifier *notifier;
+	struct tags tags;
+};
+
+DEFINE_CLEANUP(struct event_config *, event_config_free)
+
+/* Meanwhile connections wait in the kernel's backlog, and then in their clients. */
+static void pause_accepting(struct supervisor *supervisor)
+{
+	for (size_t i = 0; i < LISTENERS && supervisor->on_connection[i]; i++)
+		event_del(supervisor->on_connection[i]);
+}
+
+static void resume_accepting(void *context)
+{
+	struct supervisor *supervisor = context;
+	for (size_t i = 0; i < LISTENERS && supervisor->on_connection[i]; i++)
+		event_add(supervisor->on_connection[i], NULL);
+}
+
+static void on_pause_end(UNUSED int fd, UNUSED short what, void *context)
+{
+	resume_accepting(context);
+}
+
+static void hand_over(struct supervisor *supervisor, int connection, const struct sockaddr_storage *peer)
+{
+	struct handoff handoff = { .kind = HANDOFF_CONNECTION };
+	struct sockaddr_storage dialled;
+	bool known =
+		getsockname(connection, (struct sockaddr *)&dialled, &(socklen_t){ sizeof dialled }) == 0 &&
+		ip_from_sockaddr((struct sockaddr *)&dialled, &handoff.address, &handoff.port);
+	if (known && handoff.port == CAPTURE_DNS_PORT) {
+		nameserver_serve_stream(supervisor->nameserver, connection);
+		return;
+	}
+	if (!known || capture_is_local(&handoff.address)) {
+		close(connection);
+		return;
+	}
+	handoff.name = names_dialled(supervisor->names, &handoff.address);
+
+	AUTO(image_releasep) struct image *image = NULL;
+	struct program_image images[PROGRAM_MAX_IMAGES];
+	uint64_t cookie;
+	uint32_t pid;
+	if (supervisor->anonymous)
+		handoff.program.identity = PROGRAM_ANONYMOUS;
+	else if (capture_peer_cookie(supervisor->capture.fd[CAPTURE_DIAG], peer, &dialled, &cookie))
+		image = tags_take(&supervisor->tags, cookie, &pid);
+	if (image)
+		handoff.program = image_describe(image, pid, images);
+	outbox_send(supervisor->outbox, &handoff, connection);
+}
+
+/* On failure errno says why. */
+static bool accept_one(struct supervisor *supervisor, int listener)
+{
+	struct sockaddr_storage peer;
+	int connection = accept4(listener, (struct sockaddr *)&peer, &(socklen_t){ sizeof peer },
+				 SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (connection >= 0)
+		hand_over(supervisor, connection, &peer);
+	return connection >= 0;
+}
+
+static void on_connection(int listener, UNUSED short what, void *context)
+{
+	struct supervisor *supervisor = context;
+	if (outbox_is_full(supervisor->outbox)) {
+		pause_accepting(supervisor);
+	} else if (!accept_one(supervisor, listener) && errno != EAGAIN && errno != ECONNABORTED) {
+		/* Out of descriptors or memory */
+		pause_accepting(supervisor);
+		evtimer_add(supervisor->on_pause_end,
+			    &(struct timeval){ .tv_usec = ACCEPT_PAUSE_MICROSECONDS });
+	}
+}
+
+static void on_stop(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct supervisor *supervisor = context;
+	event_base_loopbreak(supervisor->loop);
+}
+
+/* What a program sent just before it ended is still judged and logged. */
+static void hand_over_the_rest(struct supervisor *supervisor)
+{
+	for (size_t i = 0; i < LISTENERS && supervisor->on_connection[i]; i++) {
+		do
+			outbox_flush(supervisor->outbox);
+		while (accept_one(supervisor, event_get_fd(supervisor->on_connection[i])));
+	}
+	nameserver_report_omissions(supervisor->nameserver);
+	outbox_flush(supervisor->outbox);
+}
+
+static void *run(void *context)
+{
+	struct supervisor *supervisor = context;
+	event_base_dispatch(supervisor->loop);
+	hand_over_the_rest(supervisor);
+	return NULL;
+}
+
+/* Why this machine cannot tell programs apart, or NULL if it can. */
+static const char *identity_obstacle(const struct supervisor_config *config)
+{
+	if (config->notifier < 0)
+		return "another program already receives this process's seccomp notifications (on WSL2, set "
+		       "networkingMode=nat in .wslconfig)";
+	AUTO(buffer_free) struct buffer scope = buffer_with_limit(16 * KIB);
+	struct error absent;
+	if (file_read("/proc/sys/kernel/yama/ptrace_scope", &scope, &absent) &&
+	    slice_starts_with(buffer_slice(&scope), SLICE("3")))
+		return "kernel.yama.ptrace_scope is 3 (set it to 2 or less, and reboot)";
+	return NULL;
+}
+
+static bool start_identifying(struct supervisor *supervisor, struct supervisor_config *config,
+			      struct error *err)
+{
+	const char *obstacle = identity_obstacle(config);
+	if (obstacle && config->binary_count)
+		return error_set(err, ERROR_SYSTEM,
+				 "the policy names %s, but programs cannot be told apart here: %s",
+				 config->binaries[0], obstacle);
+	if (obstacle)
+		report("the log will not name programs: %s", obstacle);
+	supervisor->anonymous = obstacle;
+	if (config->notifier < 0)
+		return true;
+	supervisor->notifier =
+		notifier_new(supervisor->loop, config, obstacle ? NULL : &supervisor->tags, err);
+	return supervisor->notifier;
+}
+
+/* There are few descriptors, and only poll lets the kernel run us on the core of a caller that waits. */
+static struct event_base *new_loop(void)
+{
+	AUTO(event_config_freep) struct event_config *config = event_config_new();
+	if (!config || event_config_avoid_method(config, "epoll") < 0 ||
+	    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV) < 0)
+		return NULL;
+	return event_base_new_with_config(config);
+}
+
+static struct event *watch(struct supervisor *supervisor, int fd, event_callback_fn on_readable)
+{
+	struct event *event = event_new(supervisor->loop, fd, EV_READ | EV_PERSIST, on_readable, supervisor);
+	if (!event || event_add(event, NULL) == 0)
+		return event;
+	event_free(event);
+	return NULL;
+}
+
+static bool watch_capture(struct supervisor *supervisor)
+{
+	static const struct {
+		enum capture_socket listener, dns;
+	} families[LISTENERS] = {
+		{ CAPTURE_LISTENER_IPV4, CAPTURE_DNS_IPV4 },
+		{ CAPTURE_LISTENER_IPV6, CAPTURE_DNS_IPV6 },
+	};
+	int *sockets = supervisor->capture.fd;
+	for (size_t i = 0; i < LISTENERS && families[i].dns < supervisor->capture.count; i++) {
+		supervisor->on_connection[i] =
+			watch(supervisor, sockets[families[i].listener], on_connection);
+		if (!supervisor->on_connection[i] ||
+		    !nameserver_serve_datagrams(supervisor->nameserver, fd_move(&sockets[families[i].dns])))
+			return false;
+	}
+	return true;
+}
+
+static bool start_serving(struct supervisor *supervisor, struct supervisor_config *config)
+{
+	supervisor->loop = new_loop();
+	supervisor->stop = eventfd(0, EFD_CLOEXEC);
+	if (!supervisor->loop || supervisor->stop < 0)
+		return false;
+	supervisor->on_stop = watch(supervisor, supervisor->stop, on_stop);
+	supervisor->on_pause_end = evtimer_new(supervisor->loop, on_pause_end, supervisor);
+	supervisor->outbox =
+		outbox_new(supervisor->loop, fd_move(&config->handoff), resume_accepting, supervisor);
+	supervisor->nameserver = nameserver_new(supervisor->loop, supervisor->names, supervisor->outbox);
+	return supervisor->on_stop && supervisor->on_pause_end && supervisor->outbox &&
+	       supervisor->nameserver && watch_capture(supervisor);
+}
+
+static bool start_thread(struct supervisor *supervisor, struct error *err)
+{
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	errno = pthread_create(&supervisor->thread, NULL, run, supervisor);
+	supervisor->running = errno == 0 || error_errno(err, "cannot start the supervisor's thread");
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return supervisor->running;
+}
+
+static bool start(struct supervisor *supervisor, struct supervisor_config *config, struct error *err)
+{
+	*supervisor = (struct supervisor){ .capture = config->capture, .stop = -1 };
+	config->capture.count = 0;
+	tags_init(&supervisor->tags);
+	supervisor->names = names_new(config->ipv4_range, config->ipv6_range, err);
+	return supervisor->names &&
+	       (start_serving(supervisor, config) || error_errno(err, "cannot start the supervisor")) &&
+	       start_identifying(supervisor, config, err) && start_thread(supervisor, err);
+}
+
+struct supervisor *supervisor_start(struct supervisor_config *config, struct error *err)
+{
+	AUTO(supervisor_stopp) struct supervisor *supervisor = malloc(sizeof *supervisor);
+	bool started = supervisor ? start(supervisor, config, err) : error_memory(err);
+	packet_fds_close(&config->capture);
+	fd_closep(&config->notifier);
+	fd_closep(&config->root);
+	fd_closep(&config->handoff);
+	return started ? MOVE(supervisor) : NULL;
+}
+
+void supervisor_stop(struct supervisor *supervisor)
+{
+	if (!supervisor)
+		return;
+	if (supervisor->running) {
+		eventfd_write(supervisor->stop, 1);
+		pthread_join(supervisor->thread, NULL);
+	}
+	notifier_free(supervisor->notifier);
+	nameserver_free(supervisor->nameserver);
+	outbox_free(supervisor->outbox);
+	names_free(supervisor->names);
+	tags_free(&supervisor->tags);
+	struct event *events[] = { supervisor->on_stop, supervisor->on_pause_end,
+				   supervisor->on_connection[0], supervisor->on_connection[1] };
+	for (size_t i = 0; i < COUNT_OF(events); i++)
+		if (events[i])
+			event_free(events[i]);
+	if (supervisor->loop)
+		event_base_free(supervisor->loop);
+	packet_fds_close(&supervisor->capture);
+	fd_closep(&supervisor->stop);
+	free(supervisor);
+}
