@@ -69,6 +69,11 @@ static inline uint8_t ascii_lower(uint8_t byte)
 	return byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte;
 }
 
+static inline bool ascii_is_alphanumeric(uint8_t byte)
+{
+	return (byte >= '0' && byte <= '9') || (ascii_lower(byte) >= 'a' && ascii_lower(byte) <= 'z');
+}
+
 /* The value of a hexadecimal digit, or -1. */
 int ascii_hex_value(uint8_t byte);
 

@@ -1,7 +1,6 @@
 #include "common/text.h"
 
-/* The length of the UTF-8 sequence that begins `bytes`, or 0 if it is invalid (RFC 3629). */
-static size_t decode_utf8(struct slice bytes, uint32_t *code)
+size_t text_decode_utf8(struct slice bytes, uint32_t *code)
 {
 	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	uint8_t lead = bytes.at[0];
@@ -32,7 +31,7 @@ bool text_is_utf8(struct slice bytes)
 {
 	while (bytes.len) {
 		uint32_t code;
-		size_t len = decode_utf8(bytes, &code);
+		size_t len = text_decode_utf8(bytes, &code);
 		if (!len)
 			return false;
 		bytes = slice_after(bytes, len);
@@ -56,7 +55,7 @@ void text_add_json(struct buffer *out, struct slice bytes)
 		size_t len = plain_ascii_len(bytes);
 		uint32_t code = ' ';
 		if (!len)
-			len = decode_utf8(bytes, &code);
+			len = text_decode_utf8(bytes, &code);
 		if (!len)
 			buffer_add(out, SLICE("\\ufffd"));
 		else if (code == '"' || code == '\\')
@@ -76,7 +75,7 @@ void text_add_printable(struct buffer *out, struct slice bytes)
 		size_t len = plain_ascii_len(bytes);
 		uint32_t code = ' ';
 		if (!len)
-			len = decode_utf8(bytes, &code);
+			len = text_decode_utf8(bytes, &code);
 		if (len && !steers_terminal(code)) {
 			buffer_add(out, slice_first(bytes, len));
 		} else {

@@ -3,6 +3,9 @@
 
 #include "common/buffer.h"
 
+/* The length of the UTF-8 sequence that begins `bytes`, which is not empty, or 0 if it is invalid. */
+size_t text_decode_utf8(struct slice bytes, uint32_t *code);
+
 bool text_is_utf8(struct slice bytes);
 
 /* A JSON string, quotes included. Invalid UTF-8 becomes U+FFFD. Whatever could steer a terminal is
