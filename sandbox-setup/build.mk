@@ -16,3 +16,4 @@ libpostern_a_SOURCES += sandbox-setup/supervisor.c sandbox-setup/supervisor.h
 libpostern_a_SOURCES += sandbox-setup/tags.c sandbox-setup/tags.h
 libpostern_a_SOURCES += sandbox-setup/tproxy.c sandbox-setup/tproxy.h
 libpostern_a_SOURCES += sandbox-setup/worker.c sandbox-setup/worker.h
+libpostern_a_SOURCES += sandbox-setup/publisher.c sandbox-setup/publisher.h

@@ -24,6 +24,7 @@ struct supervisor {
 	struct nameserver *nameserver;
 	struct notifier *notifier;
 	struct tags tags;
+	struct publisher *publisher;
 };
 
 DEFINE_CLEANUP(struct event_config *, event_config_free)
@@ -212,6 +213,16 @@ static bool start_serving(struct supervisor *supervisor, struct supervisor_confi
 	       supervisor->nameserver && watch_capture(supervisor);
 }
 
+static bool start_publishing(struct supervisor *supervisor, const struct supervisor_config *config,
+			     struct error *err)
+{
+	if (!config->published_count)
+		return true;
+	supervisor->publisher = publisher_start(config->published, config->published_count,
+						supervisor->capture.fd[CAPTURE_DIAG], err);
+	return supervisor->publisher;
+}
+
 static bool start_thread(struct supervisor *supervisor, struct error *err)
 {
 	sigset_t all, before;
@@ -229,7 +240,7 @@ static bool start(struct supervisor *supervisor, struct supervisor_config *confi
 	config->capture.count = 0;
 	tags_init(&supervisor->tags);
 	supervisor->names = names_new(config->ipv4_range, config->ipv6_range, err);
-	return supervisor->names &&
+	return supervisor->names && start_publishing(supervisor, config, err) &&
 	       (start_serving(supervisor, config) || error_errno(err, "cannot start the supervisor")) &&
 	       start_identifying(supervisor, config, err) && start_thread(supervisor, err);
 }
@@ -253,6 +264,7 @@ void supervisor_stop(struct supervisor *supervisor)
 		eventfd_write(supervisor->stop, 1);
 		pthread_join(supervisor->thread, NULL);
 	}
+	publisher_stop(supervisor->publisher);
 	notifier_free(supervisor->notifier);
 	nameserver_free(supervisor->nameserver);
 	outbox_free(supervisor->outbox);

@@ -13,6 +13,7 @@
 
 #include "common/error.h"
 #include "common/packet.h"
+#include "sandbox-setup/publisher.h"
 
 #include <sys/syscall.h>
 
@@ -39,10 +40,13 @@ struct supervisor_config {
 
 	/* Where the addresses that stand for names come from, as ADDRESS/BITS. NULL for the default. */
 	const char *ipv4_range, *ipv6_range;
+
+	const struct published_port *published;
+	size_t published_count;
 };
 
-/* Its threads block every signal; fork nothing afterwards. The workload's first exec waits
- * for the supervisor by itself, so the two can start in either order. */
+/* Call it before any thread starts, and fork nothing afterwards. Its threads block every signal. The
+ * workload's first exec waits for the supervisor by itself, so the two can start in either order. */
 struct supervisor *supervisor_start(struct supervisor_config *config, struct error *err);
 
 /* Call it once the sandbox has ended. Hands over what is still queued, closes the handoff socket and frees
