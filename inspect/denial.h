@@ -1,6 +1,7 @@
 /* Postern's own answer to a request that it does not forward, in the form that the client will show. */
 #pragma once
 
+#include "common/buffer.h"
 #include "inspect/jsonrpc.h"
 
 /* Only the first reads as a policy's refusal. */

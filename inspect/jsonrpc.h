@@ -1,5 +1,5 @@
 /* The messages in a JSON-RPC 2.0 request. The facts point into the body and the arena.
- * The caller limits the size of the body; the arena needs at most about five times that. */
+ * The caller limits the size of the body; the arena needs about 100 bytes for each message. */
 #pragma once
 
 #include "inspect/http_message.h"
