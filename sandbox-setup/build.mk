@@ -17,3 +17,7 @@ libpostern_a_SOURCES += sandbox-setup/tags.c sandbox-setup/tags.h
 libpostern_a_SOURCES += sandbox-setup/tproxy.c sandbox-setup/tproxy.h
 libpostern_a_SOURCES += sandbox-setup/worker.c sandbox-setup/worker.h
 libpostern_a_SOURCES += sandbox-setup/publisher.c sandbox-setup/publisher.h
+check_PROGRAMS += tests/unit/test_handoff
+check_PROGRAMS += tests/unit/test_hasher
+check_PROGRAMS += tests/unit/test_invocation
+check_PROGRAMS += tests/unit/test_tags

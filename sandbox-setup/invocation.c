@@ -83,12 +83,12 @@ static bool is_interpreter(const char *executable)
 	return false;
 }
 
-/* Options such as -c, -lc, -e, -p and --eval are followed by code, which has no place in a log. */
+/* Options such as -c, -lc, -e and --eval are followed by code or data, which have no place in a log. */
 static bool may_introduce_code(struct slice option)
 {
 	if (slice_skip(&option, SLICE("--")))
 		return slice_equal(option, SLICE("eval")) || slice_equal(option, SLICE("print"));
-	for (const char *letter = "ceEpr"; *letter; letter++)
+	for (const char *letter = "ceEprs"; *letter; letter++)
 		if (slice_has_byte(option, (uint8_t)*letter))
 			return true;
 	return option.len == 1;
