@@ -79,6 +79,12 @@ class Running(Process):
                 found += map(int, children.read_text().split())
         return found[1:]
 
+    def own_processes(self):
+        """The ids of this process and of those below it that also run postern."""
+        executable = os.stat(f"/proc/{self.pid}/exe")
+        return [pid for pid in (self.pid, *self.descendants())
+                if os.path.samestat(os.stat(f"/proc/{pid}/exe"), executable)]
+
     def finish(self, timeout=TIMEOUT):
         return Result(self.wait(timeout), self.stdout.text, self.stderr.text, self.log)
 

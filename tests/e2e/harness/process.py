@@ -32,6 +32,16 @@ class Output:
             self._taken = end + len(wanted)
             return self.data[start:end].decode(errors="replace")
 
+    def read(self, size, timeout=TIMEOUT):
+        """Waits for that many more bytes, and returns them as text."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._ended or len(self.data) >= self._taken + size, timeout)
+            data = self.data[self._taken:self._taken + size]
+            if len(data) < size:
+                raise AssertionError(f"{size} bytes did not come, only {bytes(data)!r}")
+            self._taken += size
+            return data.decode(errors="replace")
+
     def wait_for_end(self, timeout=TIMEOUT):
         with self._changed:
             return self._changed.wait_for(lambda: self._ended, timeout)
