@@ -43,13 +43,8 @@ uint8_t *buffer_grow(struct buffer *b, size_t n)
 
 bool buffer_add_uint(struct buffer *b, uint64_t value)
 {
-	uint8_t digits[20];
-	size_t first = sizeof digits;
-	do {
-		digits[--first] = '0' + value % 10;
-		value /= 10;
-	} while (value);
-	return buffer_add(b, slice_of(digits + first, sizeof digits - first));
+	uint8_t digits[UINT_DIGITS];
+	return buffer_add(b, slice_of_uint(value, digits));
 }
 
 bool buffer_printf(struct buffer *b, const char *format, ...)

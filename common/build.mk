@@ -11,3 +11,4 @@ libpostern_a_SOURCES += common/slice.c common/slice.h
 libpostern_a_SOURCES += common/table.c common/table.h
 libpostern_a_SOURCES += common/text.c common/text.h
 libpostern_a_SOURCES += common/wire.h
+libpostern_a_SOURCES += common/clock.h

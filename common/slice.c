@@ -84,6 +84,16 @@ bool slice_to_uint(struct slice s, uint64_t max, uint64_t *value)
 	return s.len > 0;
 }
 
+struct slice slice_of_uint(uint64_t value, uint8_t digits[UINT_DIGITS])
+{
+	size_t first = UINT_DIGITS;
+	do {
+		digits[--first] = '0' + value % 10;
+		value /= 10;
+	} while (value);
+	return slice_of(digits + first, UINT_DIGITS - first);
+}
+
 bool slice_to_string(struct slice s, char *string, size_t size)
 {
 	if (s.len >= size || slice_has_byte(s, 0))

@@ -100,5 +100,10 @@ struct slice slice_trim(struct slice s);
 /* Decimal digits only, at least one, up to `max`. */
 MUST_CHECK bool slice_to_uint(struct slice s, uint64_t max, uint64_t *value);
 
+enum { UINT_DIGITS = 20 };
+
+/* Decimal, written into `digits`. */
+struct slice slice_of_uint(uint64_t value, uint8_t digits[UINT_DIGITS]);
+
 /* Copies into a C string. False if it does not fit or holds NUL. */
 MUST_CHECK bool slice_to_string(struct slice s, char *string, size_t size);

@@ -17,3 +17,5 @@ libpostern_a_SOURCES += inspect/sse.c inspect/sse.h
 libpostern_a_SOURCES += inspect/tool_filter.c inspect/tool_filter.h
 libpostern_a_SOURCES += inspect/websocket.h inspect/websocket_filter.c inspect/websocket_handshake.c
 libpostern_a_SOURCES += inspect/websocket_frame.c inspect/websocket_frame.h
+libpostern_a_SOURCES += inspect/filter_chain.c inspect/filter_chain.h
+libpostern_a_SOURCES += inspect/sniff.c inspect/sniff.h
