@@ -21,6 +21,7 @@ struct sandbox_order {
 	const char *name;
 	json_t *policy;      /* from policy_bundle_export */
 	json_t *credentials; /* from credstore's launcher side; may be NULL */
+	int broker_socket;   /* borrowed; -1 if there is none */
 };
 
 /* Borrowed from the client. */

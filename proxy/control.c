@@ -1,0 +1,62 @@
+#include "proxy/control.h"
+
+#include "common/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#define MAX_MESSAGE (64 * MIB)
+#define SEALS (F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK)
+/* Every packet is this, so that a proxy and a launcher that would misread each other say so. */
+#define PROTOCOL SLICE("postern 1")
+
+static int add_text(const char *text, size_t len, void *buffer)
+{
+	return buffer_add(buffer, slice_of(text, len)) ? 0 : -1;
+}
+
+bool control_send(int socket, json_t *message, const struct packet_fds *fds, struct error *err)
+{
+	AUTO(buffer_free) struct buffer text = buffer_for_secrets(MAX_MESSAGE);
+	bool is_written = message && json_dump_callback(message, add_text, &text, JSON_COMPACT) == 0;
+	json_decref(message);
+	if (!is_written)
+		return error_invalid(err, "a control message is too large, or holds text that is not UTF-8");
+
+	AUTO(fd_closep) int file = memfd_create("postern-control", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	struct packet_fds all = fds ? *fds : (struct packet_fds){ 0 };
+	all.fd[all.count++] = file;
+	if (file < 0 || !file_write_all(file, buffer_slice(&text)) || fcntl(file, F_ADD_SEALS, SEALS) != 0 ||
+	    !packet_send(socket, PROTOCOL, &all))
+		return error_errno(err, "cannot send a control message");
+	return true;
+}
+
+/* Only a memory file has seals, so reading it cannot block. */
+static bool read_sealed(int file, struct buffer *text, struct error *err)
+{
+	int seals = fcntl(file, F_GET_SEALS);
+	if (seals < 0 || (seals & SEALS) != SEALS || lseek(file, 0, SEEK_SET) != 0)
+		return error_invalid(err, "a control message is not in a sealed file");
+	return file_read_fd(file, "a control message", text, err);
+}
+
+json_t *control_receive(int socket, struct packet_fds *fds, struct error *err)
+{
+	uint8_t packet[32];
+	ssize_t len = packet_receive(socket, packet, sizeof packet, fds);
+	AUTO(fd_closep) int file = fds->count ? fds->fd[--fds->count] : -1;
+	AUTO(buffer_free) struct buffer text = buffer_for_secrets(MAX_MESSAGE);
+	json_t *message = NULL;
+	if (len < 0)
+		error_errno(err, "cannot receive a control message");
+	else if (len == 0)
+		error_invalid(err, "the control connection was closed");
+	else if (!slice_equal(slice_of(packet, (size_t)len), PROTOCOL))
+		error_invalid(err, "the proxy and the launcher are of different versions");
+	else if (read_sealed(file, &text, err) &&
+		 !(message = json_loadb((const char *)buffer_slice(&text).at, buffer_len(&text),
+					JSON_ALLOW_NUL, NULL)))
+		error_invalid(err, "a control message is not JSON");
+	return message;
+}

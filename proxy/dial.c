@@ -1,0 +1,202 @@
+#include "proxy/dial.h"
+
+#include <errno.h>
+#include <event2/event_struct.h>
+#include <netinet/tcp.h>
+
+enum { NEXT_ADDRESS_MS = 250, DIAL_SECONDS = 15, KEEPALIVE_SECONDS = 30, LONGEST_NAME = 255 };
+
+struct dial_attempt {
+	struct dial *dial;
+	struct link_group *group;
+	struct tls *tls;
+	char host[LONGEST_NAME + 1];
+	uint16_t port;
+	uint8_t alpn[LONGEST_NAME + 1];
+	size_t alpn_len;
+
+	struct address_set addresses;
+	size_t tried, connecting, winner;
+	struct event *sockets[ADDRESS_SET_MAX];
+	struct event next_address;
+	int last_errno;
+	struct deadline deadline;
+	struct link *link;
+};
+
+static int release_socket(struct dial_attempt *attempt, size_t index)
+{
+	int fd = event_get_fd(attempt->sockets[index]);
+	event_free(MOVE(attempt->sockets[index]));
+	attempt->connecting--;
+	return fd;
+}
+
+static void stop_connecting(struct dial_attempt *attempt)
+{
+	event_del(&attempt->next_address);
+	for (size_t i = 0; i < attempt->tried; i++)
+		if (attempt->sockets[i])
+			close(release_socket(attempt, i));
+}
+
+void dial_cancel(struct dial *dial)
+{
+	struct dial_attempt *attempt = MOVE(dial->attempt);
+	if (!attempt)
+		return;
+	stop_connecting(attempt);
+	deadline_clear(&attempt->deadline);
+	link_close(attempt->link, LINK_DROP);
+	free(attempt);
+}
+
+static void fail(struct dial_attempt *attempt, const struct error *cause)
+{
+	struct dial *dial = attempt->dial;
+	struct error err = *cause;
+	error_prefix(&err, "cannot connect to %s:%u", attempt->host, attempt->port);
+	dial_cancel(dial);
+	dial->done(dial, NULL, NULL, &err);
+}
+
+static void fail_with(struct dial_attempt *attempt, int number)
+{
+	struct error err;
+	char text[128];
+	error_set(&err, ERROR_SYSTEM, "%s", strerror_r(number, text, sizeof text));
+	err.number = number;
+	fail(attempt, &err);
+}
+
+static void on_secured(struct link *link)
+{
+	struct dial_attempt *attempt = link->owner;
+	struct dial *dial = attempt->dial;
+	struct ip address = attempt->addresses.items[attempt->winner];
+	attempt->link = NULL;
+	dial_cancel(dial);
+	dial->done(dial, link, &address, NULL);
+}
+
+static void on_ended(struct link *link)
+{
+	struct error err;
+	error_invalid(&err, "the server hung up during the TLS handshake");
+	fail(link->owner, &err);
+}
+
+static void on_failed(struct link *link, const struct error *err)
+{
+	fail(link->owner, err);
+}
+
+static void on_connected(struct dial_attempt *attempt, int fd)
+{
+	static const struct link_handler handshake = { .ended = on_ended,
+						       .failed = on_failed,
+						       .secured = on_secured };
+	stop_connecting(attempt);
+	/* A reply may be silent for any time, so only this notices a server that has vanished. */
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_SECONDS }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ KEEPALIVE_SECONDS }, sizeof(int));
+
+	struct link_group *group = attempt->group;
+	struct link *link = attempt->link =
+		link_new(group, socket_stream_new(group->loop->base, fd), &handshake, attempt);
+	struct slice alpn = slice_of(attempt->alpn, attempt->alpn_len);
+	if (!link || (attempt->tls && !link_start_tls(link, tls_connect(attempt->tls, attempt->host, alpn))))
+		fail_with(attempt, ENOMEM);
+	else if (!attempt->tls)
+		on_secured(link);
+}
+
+static void try_next_address(struct dial_attempt *attempt);
+
+static void on_writable(evutil_socket_t fd, UNUSED short events, void *argument)
+{
+	struct dial_attempt *attempt = argument;
+	size_t index = 0;
+	while (!attempt->sockets[index] || event_get_fd(attempt->sockets[index]) != fd)
+		index++;
+	release_socket(attempt, index);
+	int result = 0;
+	if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &result, &(socklen_t){ sizeof result }) == 0 && !result) {
+		attempt->winner = index;
+		on_connected(attempt, fd);
+		return;
+	}
+	close(fd);
+	attempt->last_errno = result;
+	try_next_address(attempt);
+}
+
+static bool start_connecting(struct dial_attempt *attempt, size_t index)
+{
+	struct sockaddr_storage address;
+	socklen_t size = ip_to_sockaddr(&attempt->addresses.items[index], attempt->port, &address);
+	AUTO(fd_closep) int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || (connect(fd, (struct sockaddr *)&address, size) != 0 && errno != EINPROGRESS)) {
+		/* A family that this machine lacks is a worse explanation than any other. */
+		attempt->last_errno = attempt->last_errno ? attempt->last_errno : errno;
+		return false;
+	}
+	attempt->sockets[index] = event_new(attempt->group->loop->base, fd, EV_WRITE, on_writable, attempt);
+	if (!attempt->sockets[index]) {
+		attempt->last_errno = ENOMEM;
+		return false;
+	}
+	fd_move(&fd);
+	attempt->connecting++;
+	event_add(attempt->sockets[index], NULL);
+	return true;
+}
+
+static void try_next_address(struct dial_attempt *attempt)
+{
+	while (attempt->tried < attempt->addresses.count) {
+		if (start_connecting(attempt, attempt->tried++)) {
+			struct timeval wait = milliseconds(NEXT_ADDRESS_MS);
+			event_add(&attempt->next_address, &wait);
+			return;
+		}
+	}
+	if (!attempt->connecting)
+		fail_with(attempt, attempt->last_errno);
+}
+
+static void on_next_address(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
+{
+	try_next_address(argument);
+}
+
+static void on_deadline(struct deadline *deadline)
+{
+	fail_with(CONTAINER_OF(deadline, struct dial_attempt, deadline), ETIMEDOUT);
+}
+
+bool dial_start(struct dial *dial, struct link_group *group, const struct dial_target *target,
+		const struct address_set *addresses)
+{
+	struct dial_attempt *attempt = calloc(1, sizeof *attempt);
+	if (!attempt || !slice_to_string(target->host, attempt->host, sizeof attempt->host) ||
+	    target->alpn.len > sizeof attempt->alpn) {
+		free(attempt);
+		return false;
+	}
+	dial->attempt = attempt;
+	attempt->dial = dial;
+	attempt->group = group;
+	attempt->tls = target->tls;
+	attempt->port = target->port;
+	attempt->alpn_len = target->alpn.len;
+	if (target->alpn.len)
+		memcpy(attempt->alpn, target->alpn.at, target->alpn.len);
+	attempt->addresses = *addresses;
+	attempt->deadline.expire = on_deadline;
+	deadline_set(group->loop, &attempt->deadline, DIAL_SECONDS);
+	evtimer_assign(&attempt->next_address, group->loop->base, on_next_address, attempt);
+	event_active(&attempt->next_address, EV_TIMEOUT, 0);
+	return true;
+}

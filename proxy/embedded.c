@@ -1,0 +1,85 @@
+#include "proxy/embedded.h"
+
+#include "common/file.h"
+#include "proxy/server.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+#define ROOTS_LIMIT (16 * MIB)
+
+enum { MOST_WORKERS = 4 };
+
+static size_t count_workers(void)
+{
+	cpu_set_t cpus;
+	return sched_getaffinity(0, sizeof cpus, &cpus) == 0
+		       ? size_min((size_t)CPU_COUNT(&cpus), MOST_WORKERS)
+		       : 1;
+}
+
+/* The workload's pipes and terminal must end when the workload does. */
+static void drop_descriptors(int kept, int also_kept)
+{
+	unsigned low = (unsigned)(kept < also_kept ? kept : also_kept);
+	unsigned high = (unsigned)(kept < also_kept ? also_kept : kept);
+	int null = open("/dev/null", O_RDWR);
+	dup2(null, STDIN_FILENO);
+	dup2(null, STDOUT_FILENO);
+	close_range(STDERR_FILENO + 1, low - 1, 0);
+	close_range(low + 1, high - 1, 0);
+	close_range(high + 1, ~0U, 0);
+}
+
+static _Noreturn void become_proxy(const struct server_config *config, int control_socket)
+{
+	setsid();
+	prctl(PR_SET_NAME, "postern-proxy");
+	prctl(PR_SET_DUMPABLE, 0);
+	drop_descriptors(control_socket, audit_log_fd(config->log));
+	/* Both must show as failed writes. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	struct rlimit descriptors;
+	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ descriptors.rlim_max, descriptors.rlim_max });
+
+	bool has_run = server_run(config, control_socket);
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_do_leak_check();
+#endif
+	_exit(has_run ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+pid_t embedded_proxy_start(const struct proxy_options *options, int *control_socket, struct error *err)
+{
+	AUTO(buffer_free) struct buffer roots = buffer_with_limit(ROOTS_LIMIT);
+	if (options->upstream_ca && !file_read(options->upstream_ca, &roots, err))
+		return -1;
+	if (options->upstream_ca && !buffer_len(&roots)) {
+		error_invalid(err, "the upstream CA file %s is empty", options->upstream_ca);
+		return -1;
+	}
+	AUTO(audit_log_freep) struct audit_log *log = audit_log_open(options->log_path, err);
+	if (!log)
+		return -1;
+	int pair[2] = { -1, -1 };
+	pid_t child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) == 0 ? fork() : -1;
+	if (child == 0)
+		become_proxy(&(struct server_config){ log, buffer_slice(&roots), count_workers() }, pair[1]);
+	if (child < 0)
+		error_errno(err, "cannot start the proxy");
+	else
+		*control_socket = fd_move(&pair[0]);
+	fd_closep(&pair[0]);
+	fd_closep(&pair[1]);
+	return child;
+}

@@ -1,0 +1,89 @@
+/* One request and its response, between two legs of any HTTP version.
+ *
+ *   exchange.c              its life, and what the legs report
+ *   exchange_request.c      judging the request, and finding it a server
+ *   exchange_credentials.c  placeholders on the way out, secrets on the way back
+ *   exchange_response.c     the server's response, or Postern's own
+ *   exchange_upgrade.c      what follows a 101
+ *
+ * Any step may finish the exchange. It is freed only at the end of the turn, so callers may still ask. */
+#pragma once
+
+#include "credstore/use.h"
+#include "inspect/denial.h"
+#include "proxy/flow.h"
+#include "proxy/route.h"
+
+/* For a client's leg, when a request begins. It then parses into leg->head. False when out of memory. */
+MUST_CHECK bool exchange_begin(struct connection *connection, struct leg *client);
+
+/* The rest is for the files above. */
+
+struct upgrade;
+
+struct exchange {
+	struct connection *connection;
+	struct flow request, response;
+	struct report report;
+	struct policy_request verdict;
+	struct credential_use credentials;
+	struct upgrade *upgrade;
+	bool is_judged, is_finished, has_continued;
+	unsigned interim_count;
+
+	/* Set while the request's body is being gathered; called once it is whole or past `body_limit`. */
+	void (*with_body)(struct exchange *exchange);
+	size_t body_limit;
+
+	struct route route;
+	struct pool_request pool_request;
+	/* What the server has been sent of the body, for as long as it could be sent again. */
+	struct buffer sent_body;
+	bool can_resend;
+	unsigned attempts;
+
+	struct task wake, destroy;
+	struct deadline deadline;
+	struct arena arena;
+	max_align_t first_space[6 * KIB / sizeof(max_align_t)];
+};
+
+/* Attaches a leg as the source of `flow` and the reader of the other. */
+void exchange_attach(struct exchange *exchange, struct flow *flow, struct leg *leg);
+
+/* Moves a flow, with `data` if any has come, and finishes the exchange if that completes it. */
+void exchange_move(struct exchange *exchange, struct flow *flow, struct slice data);
+
+/* Releases both legs, which shows their peers whatever is incomplete, and writes the record. */
+void exchange_finish(struct exchange *exchange);
+
+/* Gives up if the exchange makes no progress for this long. */
+void exchange_set_patience(struct exchange *exchange, unsigned seconds);
+
+void exchange_judge(struct exchange *exchange);
+void exchange_gather_body(struct exchange *exchange, size_t limit,
+			  void (*with_body)(struct exchange *exchange));
+void exchange_check_body(struct exchange *exchange);
+MUST_CHECK bool exchange_replace_body(struct exchange *exchange, struct slice body);
+void exchange_keep_for_resending(struct exchange *exchange, struct slice data);
+void exchange_find_server(struct exchange *exchange);
+/* Whether the request is being sent again. */
+bool exchange_resend(struct exchange *exchange, enum leg_loss loss);
+
+/* Leads to exchange_find_server, or to an answer. */
+void exchange_add_credentials(struct exchange *exchange);
+MUST_CHECK bool exchange_scrub_response(struct exchange *exchange, struct error *err);
+MUST_CHECK bool exchange_scrub_trailers(struct exchange *exchange);
+
+void exchange_respond(struct exchange *exchange);
+/* Tells the client what the report says, or cuts its response if that has begun. */
+void exchange_answer(struct exchange *exchange, enum denial_kind kind, unsigned status);
+void exchange_fail(struct exchange *exchange, enum denial_kind kind, const char *cause);
+
+/* Settles what the server may agree to. */
+void exchange_prepare_upgrade(struct exchange *exchange);
+MUST_CHECK bool exchange_start_upgrade(struct exchange *exchange, struct error *err);
+/* After the client's bytes have moved: tells the client if they were refused. */
+void exchange_upgrade_after_move(struct exchange *exchange);
+/* When a flow has broken. */
+void exchange_end_upgrade(struct exchange *exchange, const struct error *err);

@@ -1,0 +1,97 @@
+#include "inspect/content_coding.h"
+#include "inspect/tool_filter.h"
+#include "proxy/exchange.h"
+
+enum { MAX_INTERIM_RESPONSES = 256 };
+
+static bool keeps_tool(void *context, struct slice tool)
+{
+	return policy_lists_tool(context, tool);
+}
+
+static bool filter_tools(struct exchange *exchange, struct error *err)
+{
+	struct flow *response = &exchange->response;
+	struct http_message *head = &response->head;
+	if (!exchange->verdict.filters_tools || !tool_filter_applies(head))
+		return true;
+	enum content_coding coding = content_coding_of(head);
+	if (coding == CONTENT_CODING_OTHER)
+		return error_invalid(err, "the server used a Content-Encoding that it was not offered");
+	if ((coding != CONTENT_CODING_IDENTITY &&
+	     !flow_add_filter(response, content_coding_decoder_new(coding))) ||
+	    !flow_add_filter(response, tool_filter_new(head, keeps_tool, &exchange->verdict)))
+		return error_memory(err);
+	http_fields_remove(&head->fields, SLICE("content-encoding"));
+	head->body = HTTP_BODY_UNSIZED;
+	head->has_length = false;
+	return true;
+}
+
+static void note_redirect(struct exchange *exchange)
+{
+	const struct connection *connection = exchange->connection;
+	redirects_note(&connection->tenancy->tenant->redirects,
+		       http_fields_get(&exchange->response.head.fields, SLICE("location")),
+		       exchange->request.head.method, connection->access.host, exchange->verdict.log_path);
+}
+
+void exchange_respond(struct exchange *exchange)
+{
+	struct flow *response = &exchange->response;
+	unsigned status = response->head.status;
+	struct error err;
+	exchange->can_resend = false;
+	/* Interim responses are hints, which a proxy that answers Expect itself has no need to pass on. */
+	if (status < 200 && status != 101) {
+		if (++exchange->interim_count > MAX_INTERIM_RESPONSES)
+			exchange_fail(exchange, DENIAL_UPSTREAM,
+				      "the server sent too many interim responses");
+		return;
+	}
+	if (!exchange_scrub_response(exchange, &err) ||
+	    !(status == 101 ? exchange_start_upgrade(exchange, &err) : filter_tools(exchange, &err))) {
+		exchange_fail(exchange, DENIAL_UPSTREAM, err.cause);
+		return;
+	}
+	if (status >= 300 && status < 400)
+		note_redirect(exchange);
+	exchange->report.record.status = status;
+	response->to->ops->send_head(response->to, &response->head);
+	response->is_open = true;
+}
+
+void exchange_answer(struct exchange *exchange, enum denial_kind kind, unsigned status)
+{
+	struct audit_record *record = &exchange->report.record;
+	struct leg *client = exchange->response.to;
+	bool is_denied = exchange->report.verdict == POLICY_DENY;
+	const struct denial denial = {
+		.kind = kind,
+		.status = status,
+		.id = audit_id_slice(&record->id),
+		.code = slice_of_string(is_denied                 ? record->code
+					: kind == DENIAL_UPSTREAM ? "upstream_failed"
+								  : "internal_error"),
+		.reason = is_denied ? record->reason : record->error,
+		.rpc = exchange->verdict.rpc,
+		.is_graphql = exchange->verdict.is_graphql,
+	};
+	struct http_message head = { 0 };
+	struct slice body;
+	if (client && !exchange->response.is_open &&
+	    denial_answer(&denial, &exchange->request.head, &exchange->arena, &head, &body)) {
+		record->status = head.status;
+		client->ops->send_head(client, &head);
+		if (body.len)
+			client->ops->send_data(client, body);
+		client->ops->send_end(client, &(struct http_fields){ 0 });
+	}
+	exchange_finish(exchange);
+}
+
+void exchange_fail(struct exchange *exchange, enum denial_kind kind, const char *cause)
+{
+	report_error(&exchange->report, kind == DENIAL_UPSTREAM, cause);
+	exchange_answer(exchange, kind, kind == DENIAL_UPSTREAM ? 502 : 500);
+}

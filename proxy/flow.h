@@ -1,0 +1,32 @@
+/* One direction of an exchange: a body on its way from one leg to the other, held until it may go, filtered,
+ * and paused while its reader is slow. */
+#pragma once
+
+#include "inspect/filter.h"
+#include "proxy/leg.h"
+#include "proxy/loop.h"
+
+struct flow {
+	struct loop *loop;
+	struct leg *from, *to; /* NULL when there is none; without a reader, an open flow drops what comes */
+	struct http_message head;
+	struct http_fields trailers;
+	struct filter *filter;
+
+	struct buffer held;
+	size_t hold_limit; /* the source is paused while more than this waits */
+	uint64_t bytes;
+	bool is_open;     /* the head has gone on, so the body may follow */
+	bool has_ended;   /* the source has delivered everything */
+	bool is_finished; /* and the reader has been sent it */
+	bool is_paused, filter_has_more;
+};
+
+void flow_init(struct flow *flow, struct loop *loop);
+void flow_free(struct flow *flow);
+
+/* Appends a stage. Takes the filter; NULL, from a failed allocation, gives false. */
+MUST_CHECK bool flow_add_filter(struct flow *flow, struct filter *filter);
+
+/* Takes in `data`, which may be empty, and passes on all that can go. False when the flow is broken. */
+MUST_CHECK bool flow_move(struct flow *flow, struct slice data, struct error *err);

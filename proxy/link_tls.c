@@ -1,0 +1,100 @@
+#include "proxy/link_tls.h"
+
+#include "proxy/tls.h"
+
+#include <openssl/err.h>
+
+static int bio_read(BIO *bio, char *bytes, size_t size, size_t *len)
+{
+	struct link *link = BIO_get_data(bio);
+	*len = size_min(size, link->incoming.len);
+	if (!*len) {
+		BIO_set_retry_read(bio);
+		return 0;
+	}
+	BIO_clear_retry_flags(bio);
+	memcpy(bytes, link->incoming.at, *len);
+	link->incoming = slice_after(link->incoming, *len);
+	return 1;
+}
+
+static int bio_write(BIO *bio, const char *bytes, size_t size, size_t *len)
+{
+	struct link *link = BIO_get_data(bio);
+	struct loop *loop = link->group->loop;
+	BIO_clear_retry_flags(bio);
+	loop_defer(loop, &link->flush);
+	*len = size;
+	return buffer_add(loop_borrow(loop, &link->wire), slice_of(bytes, size));
+}
+
+static long bio_control(UNUSED BIO *bio, int command, UNUSED long number, UNUSED void *pointer)
+{
+	return command == BIO_CTRL_FLUSH;
+}
+
+static BIO_METHOD *bio_method;
+
+static void make_bio_method(void)
+{
+	bio_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "link");
+	if (bio_method) {
+		BIO_meth_set_read_ex(bio_method, bio_read);
+		BIO_meth_set_write_ex(bio_method, bio_write);
+		BIO_meth_set_ctrl(bio_method, bio_control);
+	}
+}
+
+bool link_tls_attach(struct link *link)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, make_bio_method);
+	BIO *bio = bio_method ? BIO_new(bio_method) : NULL;
+	if (!bio)
+		return false;
+	BIO_set_data(bio, link);
+	BIO_set_init(bio, 1);
+	SSL_set_bio(link->ssl, bio, bio);
+	return true;
+}
+
+bool link_tls_shake(struct link *link, struct error *err)
+{
+	int result = SSL_do_handshake(link->ssl);
+	link->handshaking = result != 1;
+	return result == 1 || SSL_get_error(link->ssl, result) == SSL_ERROR_WANT_READ ||
+	       tls_failure(link->ssl, err);
+}
+
+bool link_tls_decrypt(struct link *link, struct slice *plain, struct error *err)
+{
+	uint8_t *space = link->group->loop->plain;
+	*plain = slice_of(space, 0);
+	while (link->incoming.len) {
+		size_t len;
+		if (SSL_read_ex(link->ssl, space + plain->len, LOOP_PLAIN_SIZE - plain->len, &len)) {
+			plain->len += len;
+			continue;
+		}
+		if (SSL_want_read(link->ssl))
+			continue;
+		link->input_ended = SSL_get_error(link->ssl, 0) == SSL_ERROR_ZERO_RETURN;
+		return link->input_ended || tls_failure(link->ssl, err);
+	}
+	return true;
+}
+
+void link_tls_encrypt(struct link *link, struct slice plain)
+{
+	size_t len;
+	if (plain.len && !SSL_write_ex(link->ssl, plain.at, plain.len, &len)) {
+		ERR_clear_error();
+		link->wire.failed = true;
+	}
+}
+
+void link_tls_end_output(struct link *link)
+{
+	if (!(SSL_get_shutdown(link->ssl) & SSL_SENT_SHUTDOWN) && SSL_shutdown(link->ssl) < 0)
+		ERR_clear_error();
+}

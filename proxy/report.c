@@ -1,0 +1,125 @@
+#include "proxy/report.h"
+
+#include "common/clock.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { LONG_STREAM_SECONDS = 2 };
+
+void report_begin_for(struct report *report, struct tenancy *tenancy, const struct audit_subject *subject)
+{
+	uint64_t now = clock_us(CLOCK_REALTIME);
+	*report = (struct report){
+		.tenancy = tenancy,
+		.record = { .time_us = now, .id = audit_id_new(now), .subject = subject },
+	};
+}
+
+void report_begin(struct report *report, struct connection *connection)
+{
+	report_begin_for(report, connection->tenancy, &connection->subject);
+	report->connection = connection;
+	report_decide(report, &connection->access.decision);
+}
+
+void report_decide(struct report *report, const struct policy_decision *decision)
+{
+	report->verdict = decision->verdict;
+	report->record.layer = decision->layer;
+	report->record.code = decision->code;
+	report->record.policy = decision->entry;
+	report->record.reason = decision->verdict == POLICY_ALLOW ? SLICE_EMPTY : decision->reason;
+}
+
+void report_deny(struct report *report, const char *layer, const char *code, const char *format, ...)
+{
+	free(report->own_reason);
+	va_list arguments;
+	va_start(arguments, format);
+	if (vasprintf(&report->own_reason, format, arguments) < 0)
+		report->own_reason = NULL;
+	va_end(arguments);
+	report->verdict = POLICY_DENY;
+	report->record.layer = layer;
+	report->record.code = code;
+	report->record.reason = slice_of_string(report->own_reason ? report->own_reason : code);
+}
+
+void report_error(struct report *report, bool blames_server, const char *cause)
+{
+	if (report->record.error.len || report->verdict == POLICY_DENY)
+		return;
+	report->own_error = strdup(cause);
+	report->record.error = slice_of_string(report->own_error ? report->own_error : "out of memory");
+	report->blames_server = blames_server;
+}
+
+void report_address(struct report *report, const struct ip *address)
+{
+	report->address = *address;
+	report->record.address = &report->address;
+}
+
+bool report_check_log(struct report *report)
+{
+	const struct error *failure = audit_log_failure(report->tenancy->worker->log);
+	if (failure)
+		report_deny(report, report->record.layer, "log_failed", "nothing is allowed, because %s",
+			    failure->cause);
+	return !failure;
+}
+
+static void write_record(struct report *report)
+{
+	struct audit_record *record = &report->record;
+	uint64_t now = clock_us(CLOCK_REALTIME);
+	record->duration_us = now > record->time_us ? now - record->time_us : 0;
+	record->decision = policy_verdict_name(report->verdict);
+	worker_log(report->tenancy->worker, record);
+	if (report->connection)
+		report->connection->is_logged = true;
+}
+
+static void on_still_open(struct deadline *deadline)
+{
+	struct report *report = CONTAINER_OF(deadline, struct report, still_open);
+	report->record.phase = AUDIT_OPEN;
+	write_record(report);
+	report->record.phase = AUDIT_END;
+}
+
+void report_watch(struct report *report)
+{
+	if (report->still_open.expire)
+		return;
+	report->still_open.expire = on_still_open;
+	deadline_set(&report->tenancy->worker->loop, &report->still_open, LONG_STREAM_SECONDS);
+}
+
+static void release(struct report *report)
+{
+	deadline_clear(&report->still_open);
+	free(MOVE(report->own_reason));
+	free(MOVE(report->own_error));
+}
+
+void report_end(struct report *report)
+{
+	struct summary *summary = &report->tenancy->tenant->summary;
+	write_record(report);
+	if (report->verdict != POLICY_ALLOW)
+		summary_add(summary, report->verdict == POLICY_DENY ? SUMMARY_DENIED : SUMMARY_AUDITED,
+			    &report->record);
+	else if (report->blames_server)
+		summary_add(summary, SUMMARY_FAILED, &report->record);
+	release(report);
+}
+
+void report_drop(struct report *report)
+{
+	if (report->record.phase == AUDIT_END)
+		report_end(report);
+	else
+		release(report);
+}

@@ -1,0 +1,40 @@
+/* One decision on its way to the log. Fill in `record` as facts become known; what it points to must last
+ * until report_end. */
+#pragma once
+
+#include "proxy/connection.h"
+
+struct report {
+	struct tenancy *tenancy;
+	struct connection *connection; /* may be NULL */
+	enum policy_verdict verdict;
+	struct audit_record record;
+	struct ip address;
+	char *own_reason, *own_error;
+	bool blames_server;
+	struct deadline still_open;
+};
+
+/* It starts with the connection's own decision. */
+void report_begin(struct report *report, struct connection *connection);
+void report_begin_for(struct report *report, struct tenancy *tenancy, const struct audit_subject *subject);
+
+void report_decide(struct report *report, const struct policy_decision *decision);
+PRINTF(4)
+void report_deny(struct report *report, const char *layer, const char *code, const char *format, ...);
+
+/* It was allowed, and then went wrong. The first cause stands. */
+void report_error(struct report *report, bool blames_server, const char *cause);
+
+void report_address(struct report *report, const struct ip *address);
+
+/* Denies if decisions can no longer be logged. Ask before anything leaves. */
+MUST_CHECK bool report_check_log(struct report *report);
+
+/* Something is now flowing: if that lasts, it is logged while it does, and again at its end. */
+void report_watch(struct report *report);
+
+void report_end(struct report *report);
+
+/* Ends it without a record, unless report_watch has led to one. */
+void report_drop(struct report *report);

@@ -1,0 +1,41 @@
+/* OpenSSL set up for the two sides: accepting the sandbox's clients, and dialling verified servers. */
+#pragma once
+
+#include "common/error.h"
+#include "common/slice.h"
+
+#include <openssl/ssl.h>
+
+/* ALPN lists, in their wire form. */
+#define TLS_ALPN_HTTP SLICE("\x02h2\x08http/1.1")
+#define TLS_ALPN_HTTP1 SLICE("\x08http/1.1")
+
+struct tls;
+
+/* Servers are verified against the system's certificate directory and `extra_roots`, PEM text that may be
+ * empty. Shared by all threads. */
+struct tls *tls_new(struct slice extra_roots, struct error *err);
+void tls_free(struct tls *tls);
+
+/* Hears of a client's hello before anything is answered. */
+struct tls_greeter {
+	/* `server_name` is empty if none was sent. Returns false to end the handshake. */
+	bool (*hello)(struct tls_greeter *greeter, SSL *ssl, struct slice server_name);
+	bool any_protocol; /* agree to a protocol other than HTTP, if the client offers no HTTP */
+};
+
+/* The greeter must give the connection its certificate, and outlive the handshake. */
+SSL *tls_accept(struct tls *tls, struct tls_greeter *greeter);
+
+SSL *tls_connect(struct tls *tls, const char *host, struct slice alpn);
+
+/* The protocol that ALPN chose, or the empty slice. */
+struct slice tls_protocol(const SSL *ssl);
+
+/* Reads a client's hello, for a connection that is not terminated. `ssl` is from tls_accept, with a greeter
+ * that returns false. Returns whether the hello is still incomplete. */
+bool tls_peek(SSL *ssl, struct slice more);
+
+/* Describe OpenSSL's last failure and empty its error queue. They return false. */
+bool tls_failure(const SSL *ssl, struct error *err);
+bool tls_library_failure(const char *what, struct error *err);

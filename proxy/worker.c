@@ -1,0 +1,92 @@
+#include "proxy/worker.h"
+
+#include <errno.h>
+
+#define BATCH_SIZE (64 * KIB)
+#define BATCH_LIMIT (64 * MIB)
+#define BATCH_MS 20
+
+void worker_flush_log(struct worker *worker)
+{
+	if (buffer_len(&worker->batch) || worker->batch.failed)
+		audit_log_append(worker->log, &worker->batch);
+	buffer_clear(&worker->batch);
+}
+
+void worker_log(struct worker *worker, const struct audit_record *record)
+{
+	struct timeval wait = milliseconds(BATCH_MS);
+	bool is_timed = buffer_len(&worker->batch) || event_add(worker->batch_timer, &wait) == 0;
+	audit_record_write(&worker->batch, record);
+	if (!is_timed || worker->batch.failed || buffer_len(&worker->batch) >= BATCH_SIZE)
+		worker_flush_log(worker);
+}
+
+static void on_batch_timer(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
+{
+	worker_flush_log(argument);
+}
+
+static void on_stop(struct task *task)
+{
+	CONTAINER_OF(task, struct worker, stop)->loop.stopping = true;
+}
+
+static void *run(void *argument)
+{
+	struct worker *worker = argument;
+	loop_run(&worker->loop);
+	worker_flush_log(worker);
+	return NULL;
+}
+
+static void worker_free(struct worker *worker)
+{
+	resolver_free(worker->resolver);
+	if (worker->batch_timer)
+		event_free(worker->batch_timer);
+	buffer_free(&worker->batch);
+	loop_free(&worker->loop);
+}
+
+static bool worker_start(struct worker *worker, struct audit_log *log, struct error *err)
+{
+	worker->log = log;
+	worker->batch = buffer_with_limit(BATCH_LIMIT);
+	worker->stop.run = on_stop;
+	if (!loop_init(&worker->loop, err))
+		return false;
+	worker->resolver = resolver_new(worker->loop.base);
+	worker->batch_timer = evtimer_new(worker->loop.base, on_batch_timer, worker);
+	if (!worker->resolver || !worker->batch_timer)
+		return error_memory(err);
+	errno = pthread_create(&worker->thread, NULL, run, worker);
+	return !errno || error_errno(err, "cannot start a worker thread");
+}
+
+bool workforce_start(struct workforce *workforce, size_t count, struct error *err)
+{
+	workforce->workers = calloc(count, sizeof *workforce->workers);
+	if (!workforce->workers)
+		return error_memory(err);
+	for (; workforce->count < count; workforce->count++) {
+		struct worker *worker = &workforce->workers[workforce->count];
+		if (!worker_start(worker, workforce->log, err)) {
+			worker_free(worker);
+			return false;
+		}
+	}
+	return true;
+}
+
+void workforce_stop(struct workforce *workforce)
+{
+	for (size_t i = 0; i < workforce->count; i++)
+		loop_post(&workforce->workers[i].loop, &workforce->workers[i].stop);
+	for (size_t i = 0; i < workforce->count; i++) {
+		pthread_join(workforce->workers[i].thread, NULL);
+		worker_free(&workforce->workers[i]);
+	}
+	free(MOVE(workforce->workers));
+	workforce->count = 0;
+}
