@@ -216,9 +216,14 @@ static void replace_image(struct lineage *lineage, struct record *record, const 
 {
 	struct image *image = new_image(lineage, process, next_ancestor(record), at_start);
 	/* With the layout unchanged, the exec may have failed, and the old code may be posing as a loader. */
-	if (image && !image->taint && process_same_layout(&record->key, &process->key) &&
-	    !started_alike(record->image, image))
-		image->taint = "it could not be told from the program that it replaced";
+	if (image && process_same_layout(&record->key, &process->key)) {
+		if (started_alike(record->image, image)) {
+			image_release(image);
+			return;
+		}
+		if (!image->taint)
+			image->taint = "it could not be told from the program that it replaced";
+	}
 	register_forks(lineage, process, image);
 	image_release(record->image);
 	record->image = image;
@@ -263,7 +268,7 @@ static struct image *identify_fork(struct lineage *lineage, const struct process
 	return add_family(lineage, orphan);
 }
 
-struct image *lineage_note_exec(struct lineage *lineage, const struct process *process)
+bool lineage_note_exec(struct lineage *lineage, const struct process *process, struct image **ancestor)
 {
 	sweep_if_due(lineage);
 	struct record *record = find_record(lineage, process);
@@ -276,9 +281,17 @@ struct image *lineage_note_exec(struct lineage *lineage, const struct process *p
 		record = add_record(lineage, process, NULL);
 	}
 	if (!record)
-		return NULL;
+		return false;
 	record->called_exec = true;
-	return next_ancestor(record);
+	*ancestor = next_ancestor(record);
+	return true;
+}
+
+bool lineage_awaits_start(const struct lineage *lineage, pid_t thread)
+{
+	/* A new image has one thread, whose id is the process's. */
+	const struct record *record = table_get(&lineage->records, BYTES_OF(thread));
+	return record && record->called_exec;
 }
 
 void lineage_note_start(struct lineage *lineage, const struct process *process)

@@ -12,13 +12,17 @@ struct lineage;
 struct lineage *lineage_new(int proc, int root);
 void lineage_free(struct lineage *lineage);
 
+/* False if lineage_note_start would have nothing to learn from this thread. */
+bool lineage_awaits_start(const struct lineage *lineage, pid_t thread);
+
 /* In all that follows, `process` is stopped in a system call. Images are borrowed until the next call. */
 
-/* It is about to exec, which may yet fail. Returns the image that the new one will descend from, or NULL.
- * The first process to do so is the launcher's, and is nobody's ancestor. */
-struct image *lineage_note_exec(struct lineage *lineage, const struct process *process);
+/* It is about to exec, which may yet fail. *ancestor is the image that the new one will descend from, or
+ * NULL. The first process to do so is the launcher's, and is nobody's ancestor. False when out of memory. */
+MUST_CHECK bool lineage_note_exec(struct lineage *lineage, const struct process *process,
+				  struct image **ancestor);
 
-/* It calls set_tid_address, as the loader does before it runs any library. */
+/* It makes a call that loaders make before they open any library. */
 void lineage_note_start(struct lineage *lineage, const struct process *process);
 
 /* NULL if it cannot be told. Unless *lasting is false, the answer holds until the process next calls exec. */

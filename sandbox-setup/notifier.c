@@ -1,16 +1,17 @@
 /* A signal can abort a call that we have not yet received, so the loop never waits. A call whose image has
- * still to be judged is held, unanswered, while a worker thread does that. */
+ * still to be judged is held, unanswered, while another thread does that. */
 #include "sandbox-setup/notifier.h"
 
+#include "sandbox-setup/background.h"
 #include "sandbox-setup/callers.h"
 #include "sandbox-setup/capture.h"
 #include "sandbox-setup/examiner.h"
-#include "sandbox-setup/worker.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
@@ -31,7 +32,7 @@ struct call {
 };
 
 struct job {
-	struct image *image; /* NULL while the worker is idle */
+	struct image *image; /* NULL while no job is under way */
 	pid_t caller;
 	enum image_stage stage;
 	struct image_verdict verdict;
@@ -43,7 +44,7 @@ struct notifier {
 	struct tags *tags;
 	struct lineage *lineage;
 	struct examiner *examiner;
-	struct worker *worker;
+	struct background *background;
 	struct job job;
 	struct list held;
 	size_t held_count;
@@ -92,7 +93,7 @@ static bool begin_job(struct notifier *notifier, const struct call *call, struct
 {
 	notifier->job =
 		(struct job){ .image = image_hold(image), .caller = image == call->image ? call->thread : 0 };
-	if (is_waiting(notifier, call->id) && worker_begin(notifier->worker))
+	if (is_waiting(notifier, call->id) && background_begin(notifier->background))
 		return true;
 	image_release(MOVE(notifier->job.image));
 	return false;
@@ -185,31 +186,49 @@ static void note_connect(struct notifier *notifier, const struct seccomp_notif *
 	}
 }
 
-static void note_exec(struct notifier *notifier, const struct process *process, struct call *call)
+static bool read_caller(const struct notifier *notifier, const struct call *call, struct process *process)
 {
-	callers_forget(&notifier->callers, process->pid);
-	struct image *ancestor = lineage_note_exec(notifier->lineage, process);
+	return process_read(notifier->proc, call->thread, process) && is_waiting(notifier, call->id);
+}
+
+/* After an exec that we missed, a process would keep the identity that it had. So this can fail. */
+static bool note_exec(struct notifier *notifier, struct call *call)
+{
+	struct process process;
+	if (!read_caller(notifier, call, &process))
+		return false;
+	callers_forget(&notifier->callers, process.pid);
+	struct image *ancestor;
+	if (!lineage_note_exec(notifier->lineage, &process, &ancestor))
+		return false;
 	if (ancestor && ancestor->stage != IMAGE_JUDGED &&
-	    process_same_layout(&ancestor->key, &process->key) &&
+	    process_same_layout(&ancestor->key, &process.key) &&
 	    examiner_must_watch(notifier->examiner, ancestor))
 		call->image = ancestor;
+	return true;
+}
+
+/* Were it missed, a later call could pass for the start. No error would stop the loader, so it is killed. */
+static void note_start(struct notifier *notifier, const struct call *call)
+{
+	struct process process;
+	if (!lineage_awaits_start(notifier->lineage, call->thread))
+		return;
+	if (read_caller(notifier, call, &process))
+		lineage_note_start(notifier->lineage, &process);
+	else if (is_waiting(notifier, call->id))
+		kill(call->thread, SIGKILL);
 }
 
 /* Sets call->image if the call must wait until that is judged. False if the call must not go on. */
 static bool note_call(struct notifier *notifier, const struct seccomp_notif *request, struct call *call)
 {
-	if (request->data.nr == SYS_connect) {
+	if (request->data.nr == SYS_execve || request->data.nr == SYS_execveat)
+		return note_exec(notifier, call);
+	if (request->data.nr == SYS_connect)
 		note_connect(notifier, request, call);
-		return true;
-	}
-	struct process process;
-	/* After an exec that we missed, a process would keep the identity that it had. */
-	if (!process_read(notifier->proc, call->thread, &process) || !is_waiting(notifier, call->id))
-		return request->data.nr == SYS_set_tid_address;
-	if (request->data.nr == SYS_set_tid_address)
-		lineage_note_start(notifier->lineage, &process);
 	else
-		note_exec(notifier, &process, call);
+		note_start(notifier, call);
 	return true;
 }
 
@@ -249,8 +268,8 @@ static bool prepare_to_identify(struct notifier *notifier, struct event_base *lo
 			"cannot identify programs: /proc is not that of this pid namespace. Mount a new one");
 	notifier->lineage = lineage_new(notifier->proc, notifier->root);
 	notifier->examiner = examiner_new(notifier->proc, notifier->root, config->hash_cache);
-	notifier->worker = worker_new(loop, do_job, on_job_done, notifier);
-	bool ready = notifier->lineage && notifier->examiner && notifier->worker;
+	notifier->background = background_new(loop, do_job, on_job_done, notifier);
+	bool ready = notifier->lineage && notifier->examiner && notifier->background;
 	for (size_t i = 0; ready && i < config->binary_count; i++)
 		ready = examiner_expect(notifier->examiner, config->binaries[i]);
 	return ready || error_errno(err, "cannot prepare to identify programs");
@@ -287,7 +306,7 @@ void notifier_free(struct notifier *notifier)
 		return;
 	if (notifier->examiner)
 		examiner_cancel(notifier->examiner);
-	worker_free(notifier->worker);
+	background_free(notifier->background);
 	image_release(notifier->job.image);
 	LIST_EACH (node, &notifier->held)
 		drop_held(notifier, CONTAINER_OF(node, struct call, link));
