@@ -11,6 +11,7 @@ import pytest
 from harness import REPOSITORY
 from harness.network import Network
 from harness.postern import Postern
+from harness.util import NODE_MODULES
 from lab import seal
 from lab.ca import Authority
 from lab.dns import Dns
@@ -44,6 +45,18 @@ def binary(sealed):
     """A copy of $POSTERN, which an ordinary user can reach and a rebuild does not disturb."""
     (sealed / "bin").mkdir()
     return Path(shutil.copy(os.environ.get("POSTERN", REPOSITORY / "postern"), sealed / "bin/postern"))
+
+
+@pytest.fixture(scope="session")
+def node_modules(sealed):
+    """The packages of tests/package.json, at a path that an ordinary user can reach."""
+    if not NODE_MODULES.is_dir():
+        pytest.skip("`npm ci --prefix tests` has not been run")
+    path = sealed / "node_modules"
+    path.mkdir()
+    seal.run("mount", "--bind", "-o", "ro", NODE_MODULES, path)
+    yield path
+    seal.run("umount", "--lazy", path)
 
 
 @pytest.fixture(scope="session")

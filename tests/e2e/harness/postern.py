@@ -27,7 +27,9 @@ class Log(list):
 
     @classmethod
     def read(cls, path):
-        return cls(map(json.loads, path.read_text().split("\n")[:-1] if path and path.exists() else []))
+        """A long stream is logged while it is open and again at its end. Only its latest record is kept."""
+        lines = path.read_text().split("\n")[:-1] if path and path.exists() else []
+        return cls({record["id"]: record for record in map(json.loads, lines)}.values())
 
     def where(self, **fields):
         return Log(record for record in self if all(record.get(key) == value for key, value in fields.items()))

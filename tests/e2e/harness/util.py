@@ -9,6 +9,7 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[3]
 SHARED = REPOSITORY.parent / "shared"
 NODE_MODULES = REPOSITORY / "tests/node_modules"
+SERVERS = REPOSITORY / "tests/e2e/servers"
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 TIMEOUT = 60  # Seconds. Only a failing test waits this long.
 
