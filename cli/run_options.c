@@ -1,0 +1,191 @@
+#include "cli/run_options.h"
+
+#include <stdio.h>
+#include <sys/random.h>
+
+enum { MAX_NAME_LEN = 63 };
+
+bool run_options_append(struct run_options *options, struct policy_strings *list, const char *item,
+			struct error *err)
+{
+	/* It is full whenever its count is zero or a power of two. */
+	if (!(list->count & (list->count - 1))) {
+		const char **items =
+			arena_array(&options->arena, size_max(1, 2 * list->count), sizeof *items);
+		if (!items)
+			return error_memory(err);
+		for (size_t i = 0; i < list->count; i++)
+			items[i] = list->items[i];
+		list->items = items;
+	}
+	list->items[list->count++] = item;
+	return true;
+}
+
+static bool take_policy(struct run_options *options, const char *path, struct error *err)
+{
+	return policy_bundle_add_file(options->bundle, path, err) &&
+	       run_options_append(options, &options->request.inputs, path, err);
+}
+
+static bool take_allow(struct run_options *options, const char *host_port, struct error *err)
+{
+	return policy_bundle_add_allow(options->bundle, host_port, err);
+}
+
+static bool take_secret(struct run_options *options, const char *binding, struct error *err)
+{
+	return wallet_add_secret(options->wallet, binding, err);
+}
+
+static bool take_provider(struct run_options *options, const char *provider, struct error *err)
+{
+	/* A profile's file says where a credential may go. */
+	bool is_file = strpbrk(provider, "/.");
+	return wallet_add_provider(options->wallet, provider, err) &&
+	       (!is_file || run_options_append(options, &options->request.inputs, provider, err));
+}
+
+static bool take_env(struct run_options *options, const char *variable, struct error *err)
+{
+	if (*variable == '=')
+		return error_invalid(err, "--env needs a name before the `=`");
+	return run_options_append(options, &options->request.variables, variable, err);
+}
+
+static bool take_read(struct run_options *options, const char *path, struct error *err)
+{
+	return run_options_append(options, &options->request.read, path, err);
+}
+
+static bool take_write(struct run_options *options, const char *path, struct error *err)
+{
+	return run_options_append(options, &options->request.write, path, err);
+}
+
+static bool take_log(struct run_options *options, const char *path, UNUSED struct error *err)
+{
+	options->request.log = path;
+	return true;
+}
+
+static bool take_upstream_ca(struct run_options *options, const char *path, struct error *err)
+{
+	options->upstream_ca = path;
+	return run_options_append(options, &options->request.inputs, path, err);
+}
+
+/* It becomes the name of a directory. */
+static bool take_name(struct run_options *options, const char *name, struct error *err)
+{
+	size_t len = 0;
+	while (ascii_is_alphanumeric((uint8_t)name[len]) || (len && name[len] && strchr("._-", name[len])))
+		len++;
+	if (name[len] || len > MAX_NAME_LEN)
+		return error_invalid(
+			err,
+			"--name takes up to %d letters, digits, `.`, `_` and `-`, beginning with a "
+			"letter or digit, not `%s`",
+			MAX_NAME_LEN, name);
+	options->request.name = name;
+	options->request.keep_home = true;
+	return true;
+}
+
+static const struct run_option {
+	const char *name, *value;
+	bool (*take)(struct run_options *options, const char *value, struct error *err);
+	bool repeats;
+	const char *help;
+} table[] = {
+	{ "--policy", "FILE", take_policy, true, "An OpenShell policy" },
+	{ "--allow", "HOST[:PORT]", take_allow, true, "Let any program reach HOST, on port 443 by default" },
+	{ "--secret", "NAME@HOST[:PORT]", take_secret, true,
+	  "Send your variable NAME to HOST; the sandbox gets a placeholder" },
+	{ "--provider", "NAME", take_provider, true, "Attach a stored credential" },
+	{ "--env", "NAME[=VALUE]", take_env, true, "Pass a variable in" },
+	{ "--read", "PATH", take_read, true, "Show one more path, read-only" },
+	{ "--write", "PATH", take_write, true, "Show one more path, writable" },
+	{ "--log", "FILE", take_log, false, "Append decisions here, not to the default log" },
+	{ "--upstream-ca", "FILE", take_upstream_ca, false, "Also trust these authorities for servers" },
+	{ "--name", "NAME", take_name, false, "Name the sandbox, and keep its home between runs" },
+};
+
+void run_options_print_help(void)
+{
+	puts("usage: postern run [OPTION...] [--] COMMAND [ARGUMENT...]\n\n"
+	     "Runs COMMAND in a sandbox. It can write the working directory, and has a private home and "
+	     "/tmp.\n"
+	     "It reaches no host unless an option allows it.\n");
+	for (size_t i = 0; i < COUNT_OF(table); i++)
+		printf("  %s %-*s %s%s\n", table[i].name, 26 - (int)strlen(table[i].name), table[i].value,
+		       table[i].help, table[i].repeats ? " *" : "");
+	puts("\n* May be repeated.\n\n"
+	     "The exit status is COMMAND's, or 128+N for signal N. 125: Postern failed. 126: COMMAND cannot "
+	     "be\n"
+	     "run. 127: it was not found.");
+}
+
+/* Takes --NAME VALUE or --NAME=VALUE, and moves *arguments past it. */
+static bool take_option(struct run_options *options, char ***arguments, bool *seen, struct error *err)
+{
+	struct slice rest = slice_of_string(*(*arguments)++), name;
+	bool joined = slice_cut(&rest, '=', &name);
+	size_t index = 0;
+	while (index < COUNT_OF(table) && !slice_equal(name, slice_of_string(table[index].name)))
+		index++;
+	if (index == COUNT_OF(table))
+		return error_invalid(err, "there is no option %.*s; see `postern run --help`",
+				     SLICE_ARGS(name));
+	const struct run_option *option = &table[index];
+	const char *value = joined ? (const char *)rest.at : *(*arguments)++;
+	if (!value || !*value || strcmp(value, "--") == 0)
+		return error_invalid(err, "%s needs a value: %s", option->name, option->value);
+	if (seen[index] && !option->repeats)
+		return error_invalid(err, "%s can be given only once", option->name);
+	seen[index] = true;
+	return option->take(options, value, err);
+}
+
+static bool make_up_name(struct run_options *options, struct error *err)
+{
+	uint32_t number;
+	if (getrandom(&number, sizeof number, 0) != sizeof number)
+		return error_errno(err, "cannot get random bytes");
+	options->request.name = arena_printf(&options->arena, "run-%08x", number);
+	return options->request.name || error_memory(err);
+}
+
+bool run_options_parse(struct run_options *options, char **argv, struct error *err)
+{
+	*options = (struct run_options){
+		.arena = arena_with_limit(64 * MIB),
+		.request.launcher_arguments = argv,
+		.bundle = policy_bundle_new(),
+		.wallet = wallet_new(),
+	};
+	if (!options->bundle || !options->wallet)
+		return error_memory(err);
+	bool seen[COUNT_OF(table)] = { false };
+	char **arguments = argv + 1;
+	while (*arguments && **arguments == '-' && strcmp(*arguments, "--") != 0) {
+		options->help = strcmp(*arguments, "--help") == 0 || strcmp(*arguments, "-h") == 0;
+		if (options->help)
+			return true;
+		if (!take_option(options, &arguments, seen, err))
+			return false;
+	}
+	if (*arguments && strcmp(*arguments, "--") == 0)
+		arguments++;
+	if (!*arguments)
+		return error_invalid(err, "name a command to run; see `postern run --help`");
+	options->request.command = (const char *const *)arguments;
+	return options->request.name || make_up_name(options, err);
+}
+
+void run_options_free(struct run_options *options)
+{
+	wallet_free(options->wallet);
+	policy_bundle_free(options->bundle);
+	arena_free(&options->arena);
+}

@@ -1,0 +1,47 @@
+/* What the launcher says to the two processes that it starts for a sandbox, and what they say back. */
+#pragma once
+
+#include "common/error.h"
+#include "common/packet.h"
+
+enum message_kind {
+	/* To init */
+	MESSAGE_MAPPED,       /* the user namespace has its ids */
+	MESSAGE_START,        /* a packet follows: the authority's PEM, then NAME=VALUE, each ended by NUL */
+	MESSAGE_SIGNAL,       /* for the command, or for its group if the caller's group got it */
+	MESSAGE_SIGNAL_GROUP, /* for its group */
+	MESSAGE_FOREGROUND,   /* give the workload the terminal */
+
+	/* To the supervisor, with init's descriptors and the proxy's socket */
+	MESSAGE_SUPERVISE,
+
+	/* From either */
+	MESSAGE_READY, /* init's carries descriptors: the capture's, the root, and `number` notifiers */
+	MESSAGE_FAILED,
+
+	/* From init */
+	MESSAGE_NOT_RUN,         /* exec failed with errno `number` */
+	MESSAGE_TERMINAL_SIGNAL, /* the terminal sent the workload this signal */
+	MESSAGE_STOPPED,         /* by this signal */
+	MESSAGE_ENDED,           /* with this wait status */
+};
+
+#define CHANNEL_MAX_START_SIZE (128 * KIB)
+
+/* As for env and docker run. */
+enum { EXIT_NOT_STARTED = 125, EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
+
+struct message {
+	enum message_kind kind;
+	int number;
+	struct error error; /* MESSAGE_FAILED */
+};
+
+MUST_CHECK bool channel_open(int *ours, int *theirs, struct error *err);
+
+/* `fds` may be NULL. A peer that is gone shows at the next receive. */
+void channel_send(int channel, enum message_kind kind, int number, const struct packet_fds *fds);
+void channel_send_failure(int channel, const struct error *error);
+
+/* False when the peer is gone. `fds` may be NULL. */
+MUST_CHECK bool channel_receive(int channel, struct message *message, struct packet_fds *fds);

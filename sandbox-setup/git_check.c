@@ -1,0 +1,198 @@
+/* The half of git_guard.h that runs at exit. */
+#include "sandbox-setup/git_guard.h"
+
+#include "sandbox-setup/git_config.h"
+#include "sandbox-setup/walk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+
+/* The search grows with the run, so that it never costs a short command much. */
+enum { DIRECTORIES_AT_LEAST = 256, DIRECTORIES_PER_MILLISECOND = 20 };
+
+#define DISARMED ".untrusted"
+
+/* What init, clone and everyday commands write. None of it makes git run a program. */
+static const char *const harmless_settings[] = {
+	"core.repositoryFormatVersion",
+	"core.fileMode",
+	"core.bare",
+	"core.logAllRefUpdates",
+	"core.ignoreCase",
+	"core.symlinks",
+	"core.precomposeUnicode",
+	"core.autocrlf",
+	"core.eol",
+	"core.sparseCheckout",
+	"core.sparseCheckoutCone",
+	"core.worktree",
+	"extensions.*",
+	"index.*",
+	"init.defaultBranch",
+	"user.name",
+	"user.email",
+	"remote.url",
+	"remote.pushurl",
+	"remote.fetch",
+	"remote.mirror",
+	"remote.tagOpt",
+	"remote.promisor",
+	"remote.partialCloneFilter",
+	"remote.gh-resolved",
+	"branch.remote",
+	"branch.merge",
+	"branch.rebase",
+	"submodule.url",
+	"submodule.active",
+	"pull.rebase",
+	"pull.ff",
+	"push.default",
+	"push.autoSetupRemote",
+	"commit.gpgSign",
+	"gc.auto",
+	"lfs.repositoryFormatVersion",
+};
+
+static bool is_after_start(const struct plan *plan, struct statx_timestamp time)
+{
+	return time.tv_sec != plan->made.tv_sec ? time.tv_sec > plan->made.tv_sec
+						: time.tv_nsec >= plan->made.tv_nsec;
+}
+
+static bool changed_in_run(const struct plan *plan, const char *path)
+{
+	struct statx link, target;
+	if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_CTIME, &link) != 0 ||
+	    git_guard_is_lifted(&plan->view, path))
+		return false;
+	return is_after_start(plan, link.stx_ctime) || (statx(AT_FDCWD, path, 0, STATX_CTIME, &target) == 0 &&
+							is_after_start(plan, target.stx_ctime));
+}
+
+static bool born_in_run(const struct plan *plan, const char *path)
+{
+	struct statx status;
+	return statx(AT_FDCWD, path, 0, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME) &&
+	       is_after_start(plan, status.stx_btime);
+}
+
+static void disarm(struct view *view, const char *path, const char *what)
+{
+	const char *aside = view_printf(view, "%s" DISARMED, path);
+	for (unsigned tries = 1; renameat2(AT_FDCWD, path, AT_FDCWD, aside, RENAME_NOREPLACE) != 0; tries++) {
+		if (errno != EEXIST || tries > 100) {
+			report("the sandbox left %s, %s; remove it before you run git there (%s)", path, what,
+			       strerror(errno));
+			return;
+		}
+		aside = view_printf(view, "%s.%u" DISARMED, path, tries);
+	}
+	report("the sandbox left %s, %s; it is now %s", path, what, strrchr(aside, '/') + 1);
+}
+
+static void check_hooks(struct plan *plan, const char *git_directory)
+{
+	struct view *view = &plan->view;
+	const char *hooks = view_printf(view, "%s/hooks", git_directory);
+	struct stat status;
+	if (!view_can_write(view, hooks) || git_guard_is_lifted(view, hooks) || lstat(hooks, &status) != 0)
+		return;
+	/* Nothing is renamed through a link, which could lead anywhere. */
+	AUTO(closedirp) DIR *directory = S_ISDIR(status.st_mode) ? opendir(hooks) : NULL;
+	if (!directory && changed_in_run(plan, hooks))
+		disarm(view, hooks, "which git would take hooks from");
+	for (const struct dirent *entry; (entry = walk_next(directory));) {
+		const char *hook = view_printf(view, "%s/%s", hooks, entry->d_name);
+		/* No hook has a dot in its name. */
+		if (!strchr(entry->d_name, '.') && changed_in_run(plan, hook))
+			disarm(view, hook, "a hook that git would run");
+	}
+}
+
+struct verdict {
+	struct view *view;
+	const char *suspect;
+};
+
+static void judge_setting(void *context, const struct git_setting *setting)
+{
+	struct verdict *verdict = context;
+	for (size_t i = 0; i < COUNT_OF(harmless_settings); i++)
+		if (git_setting_is(setting, harmless_settings[i]))
+			return;
+	if (!verdict->suspect)
+		verdict->suspect =
+			view_printf(verdict->view, "%.*s.%.*s", SLICE_ARGS(slice_first(setting->section, 64)),
+				    SLICE_ARGS(slice_first(setting->name, 64)));
+}
+
+static void check_config(struct plan *plan, const char *git_directory, const char *name)
+{
+	struct view *view = &plan->view;
+	const char *path = view_printf(view, "%s/%s", git_directory, name);
+	struct verdict verdict = { view, NULL };
+	if (!changed_in_run(plan, path))
+		return;
+	if (!git_config_read(path, judge_setting, &verdict))
+		verdict.suspect = "what cannot be checked";
+	if (!verdict.suspect)
+		return;
+	/* In an older repository the setting may be the user's own, and the file holds more of theirs. */
+	if (born_in_run(plan, git_directory))
+		disarm(view, path, view_printf(view, "which sets %s", verdict.suspect));
+	else
+		report("%s changed during the run and sets %s; read it before you run git there", path,
+		       verdict.suspect);
+}
+
+/* Git takes hooks and configuration from wherever this file points. Only a worktree's record has one. */
+static void check_commondir(struct plan *plan, const char *git_directory)
+{
+	struct view *view = &plan->view;
+	const char *path = view_printf(view, "%s/commondir", git_directory);
+	if (!changed_in_run(plan, path))
+		return;
+	const char *common = git_guard_follow(view, path, "");
+	if (!common ||
+	    strcmp(view_parent(view, git_directory), view_printf(view, "%s/worktrees", common)) != 0 ||
+	    access(view_printf(view, "%s/HEAD", common), F_OK) != 0)
+		disarm(view, path, "which points git at other hooks and settings");
+}
+
+static bool has(const struct walk_step *step, const char *name)
+{
+	return faccessat(step->directory_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool visit(void *context, const struct walk_step *step)
+{
+	struct plan *plan = context;
+	/* Git knows its directories by what they hold, whatever their names. */
+	if (strcmp(step->name, "HEAD") == 0 && (has(step, "objects") || has(step, "commondir")) &&
+	    view_can_write(&plan->view, step->directory) &&
+	    !git_guard_is_lifted(&plan->view, step->directory)) {
+		check_commondir(plan, step->directory);
+		check_config(plan, step->directory, "config");
+		check_config(plan, step->directory, "config.worktree");
+		check_hooks(plan, step->directory);
+	}
+	return step->type == DT_DIR && !(strcmp(step->name, "objects") == 0 && has(step, "HEAD"));
+}
+
+void git_guard_check(struct plan *plan)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	int64_t elapsed =
+		(now.tv_sec - plan->made.tv_sec) * 1000 + (now.tv_nsec - plan->made.tv_nsec) / 1000000;
+	size_t limit =
+		DIRECTORIES_AT_LEAST + (size_t)(elapsed > 0 ? elapsed : 0) * DIRECTORIES_PER_MILLISECOND;
+	for (const struct view_entry *entry = plan->view.entries; entry; entry = entry->next)
+		if (view_can_write(&plan->view, entry->path) && S_ISDIR(entry->mode))
+			walk_tree(entry->path, limit, visit, plan);
+	if (plan->view.failed)
+		report("out of memory: not every repository was checked for hooks that the sandbox left");
+}

@@ -1,0 +1,17 @@
+/* Reads git's configuration files, well enough to see what they set. */
+#pragma once
+
+#include "common/slice.h"
+
+struct git_setting {
+	struct slice section, name, value; /* a subsection is left out; quotes around a value are dropped */
+};
+
+typedef void git_config_visitor(void *context, const struct git_setting *setting);
+
+/* A continued line is taken for one more setting, so nothing can hide in one. Returns false if the file
+ * exists but is no regular file, is too large or cannot be read. */
+bool git_config_read(const char *path, git_config_visitor *visit, void *context);
+
+/* `key` is SECTION.NAME, or SECTION.* for every name. */
+bool git_setting_is(const struct git_setting *setting, const char *key);

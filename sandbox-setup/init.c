@@ -1,0 +1,192 @@
+#include "sandbox-setup/init.h"
+
+#include "common/buffer.h"
+#include "sandbox-setup/enclosure.h"
+#include "sandbox-setup/streams.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+struct init {
+	const struct plan *plan;
+	const struct job *job;
+	int channel, signals;
+	struct enclosure enclosure;
+	pid_t command;
+	/* The launcher cannot tell a signal to itself from one to its group. When it leads that group, init
+	 * stays in it, and so gets only the second kind. */
+	sigset_t sent_to_group;
+};
+
+static bool set_environment(const struct plan *plan, struct slice placeholders, struct error *err)
+{
+	bool set = clearenv() == 0;
+	for (const struct plan_variable *variable = plan->variables; variable; variable = variable->next)
+		set = set && setenv(variable->name, variable->value, 1) == 0;
+	for (struct slice assignment; slice_cut(&placeholders, '\0', &assignment);)
+		set = set && putenv((char *)assignment.at) == 0;
+	return set || error_errno(err, "cannot set the environment");
+}
+
+static _Noreturn void become_command(const struct init *init, bool foreground, struct slice placeholders)
+{
+	const struct job *job = init->job;
+	struct error err;
+	if (job->leads)
+		setpgid(0, 0);
+	if (foreground)
+		tcsetpgrp(job->terminal, getpgrp());
+	if (!set_environment(init->plan, placeholders, &err) || !enclosure_enter(&init->enclosure, &err)) {
+		channel_send_failure(init->channel, &err);
+		_exit(EXIT_NOT_STARTED);
+	}
+	/* The supervisor must be able to look at the process that makes the first exec. */
+	prctl(PR_SET_DUMPABLE, 1);
+	if (job->ignores_children)
+		signal(SIGCHLD, SIG_IGN);
+	sigprocmask(SIG_SETMASK, &job->mask, NULL);
+	execvp(init->plan->command[0], (char **)init->plan->command);
+	int number = errno;
+	channel_send(init->channel, MESSAGE_NOT_RUN, number, NULL);
+	_exit(number == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE);
+}
+
+/* This process is a copy of the launcher, and /proc would show what that was started with. */
+static void forget_launcher(const struct plan *plan)
+{
+	for (char **variable = environ; variable && *variable; variable++)
+		explicit_bzero(*variable, strlen(*variable));
+	for (char **argument = plan->launcher_arguments; argument && *argument; argument++)
+		explicit_bzero(*argument, strlen(*argument));
+	explicit_bzero(program_invocation_name, strlen(program_invocation_name));
+	prctl(PR_SET_NAME, "sandbox-init");
+	prctl(PR_SET_DUMPABLE, 0);
+}
+
+static bool start_command(struct init *init, struct error *err)
+{
+	static uint8_t start[CHANNEL_MAX_START_SIZE];
+	struct message message;
+	struct packet_fds none;
+	ssize_t len = channel_receive(init->channel, &message, NULL) && message.kind == MESSAGE_START
+			      ? packet_receive(init->channel, start, sizeof start, &none)
+			      : -1;
+	if (len <= 0)
+		return error_invalid(err, "the launcher is gone");
+	struct slice placeholders = slice_of(start, (size_t)len), authority;
+	slice_cut(&placeholders, '\0', &authority);
+	if (!enclosure_trust(&init->enclosure, authority, err))
+		return false;
+	if (!init->job->leads)
+		setpgid(0, 0);
+	init->command = fork();
+	if (init->command == 0)
+		become_command(init, message.number, placeholders);
+	if (init->command < 0)
+		return error_errno(err, "cannot start the command");
+	if (init->job->leads)
+		setpgid(init->command, init->command);
+	streams_release();
+	streams_close_others((int[]){ init->channel, init->signals, init->job->terminal }, 3);
+	return true;
+}
+
+static void note_signals(struct init *init)
+{
+	struct signalfd_siginfo info;
+	while (read(init->signals, &info, sizeof info) == sizeof info) {
+		if (init->job->leads && info.ssi_code == SI_USER && info.ssi_pid == 0)
+			sigaddset(&init->sent_to_group, (int)info.ssi_signo);
+		if (!init->job->leads && info.ssi_code == SI_KERNEL)
+			channel_send(init->channel, MESSAGE_TERMINAL_SIGNAL, (int)info.ssi_signo, NULL);
+	}
+}
+
+static void reap(struct init *init)
+{
+	int status;
+	for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+		if (child != init->command)
+			continue;
+		note_signals(init);
+		if (!WIFSTOPPED(status)) {
+			channel_send(init->channel, MESSAGE_ENDED, status, NULL);
+			_exit(EXIT_SUCCESS);
+		}
+		channel_send(init->channel, MESSAGE_STOPPED, WSTOPSIG(status), NULL);
+	}
+}
+
+static void obey(struct init *init, const struct message *message)
+{
+	pid_t group = getpgid(init->command);
+	if (message->kind == MESSAGE_FOREGROUND) {
+		tcsetpgrp(init->job->terminal, group);
+		return;
+	}
+	note_signals(init);
+	bool to_group =
+		message->kind == MESSAGE_SIGNAL_GROUP || sigismember(&init->sent_to_group, message->number);
+	sigdelset(&init->sent_to_group, message->number);
+	/* Group 1 is our own, and -1 would mean every process. */
+	kill(!to_group || group <= 0 ? init->command : group == 1 ? 0 : -group, message->number);
+}
+
+static _Noreturn void serve(struct init *init)
+{
+	for (;;) {
+		struct pollfd events[] = { { init->channel, POLLIN, 0 }, { init->signals, POLLIN, 0 } };
+		struct message message;
+		poll(events, COUNT_OF(events), -1);
+		note_signals(init);
+		reap(init);
+		if (!events[0].revents)
+			continue;
+		if (!channel_receive(init->channel, &message, NULL))
+			_exit(EXIT_FAILURE);
+		obey(init, &message);
+	}
+}
+
+static bool prepare(struct init *init, struct plan *plan, struct error *err)
+{
+	struct message message;
+	AUTO(packet_fds_close) struct packet_fds for_supervisor = { .count = 0 };
+	int notifiers = 0;
+	if (!enclosure_unshare(err) || !channel_receive(init->channel, &message, NULL) ||
+	    !enclosure_build(&init->enclosure, plan, &for_supervisor, &notifiers, err))
+		return false;
+	forget_launcher(plan);
+	/* Set late, as a change of user clears it. Until now a lost launcher showed on the channel. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	channel_send(init->channel, MESSAGE_READY, notifiers, &for_supervisor);
+	return true;
+}
+
+/* Nothing of the launcher's or the caller's may stay open in here. */
+static void close_inherited(const struct plan *plan, const struct job *job, int channel)
+{
+	AUTO(buffer_free) struct buffer keep = buffer_with_limit(MIB);
+	buffer_add(&keep, slice_of((int[]){ channel, job->terminal }, 2 * sizeof(int)));
+	for (const struct view_entry *entry = plan->view.entries; entry; entry = entry->next)
+		if (entry->tree >= 0)
+			buffer_add(&keep, slice_of(&entry->tree, sizeof entry->tree));
+	if (keep.failed)
+		_exit(EXIT_FAILURE);
+	streams_close_others((const int *)(const void *)buffer_slice(&keep).at,
+			     buffer_len(&keep) / sizeof(int));
+}
+
+void init_main(struct plan *plan, const struct job *job, int channel)
+{
+	close_inherited(plan, job, channel);
+	struct init init = { .plan = plan, .job = job, .channel = channel, .signals = job_catch_signals() };
+	struct error err = { .cause = "cannot catch signals" };
+	if (init.signals >= 0 && prepare(&init, plan, &err) && start_command(&init, &err))
+		serve(&init);
+	channel_send_failure(channel, &err);
+	_exit(EXIT_FAILURE);
+}

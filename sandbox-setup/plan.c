@@ -1,0 +1,165 @@
+#include "sandbox-setup/plan.h"
+
+#include "common/file.h"
+#include "sandbox-setup/etc_files.h"
+#include "sandbox-setup/git_guard.h"
+#include "sandbox-setup/landlock.h"
+#include "sandbox-setup/layout.h"
+#include "sandbox-setup/mounts.h"
+#include "sandbox-setup/streams.h"
+#include "sandbox-setup/sweep.h"
+#include "sandbox-setup/tools.h"
+#include "sandbox-setup/trust.h"
+
+#include <time.h>
+
+/* Variables that describe the terminal, the locale or where tools are, and never hold a credential. */
+static const char *const inherited[] = {
+	"PATH",        "SHELL",      "TERM",     "TERM_PROGRAM", "TERM_PROGRAM_VERSION",
+	"COLORTERM",   "NO_COLOR",   "COLUMNS",  "LINES",        "LANG",
+	"LANGUAGE",    "LC_ALL",     "LC_CTYPE", "LC_COLLATE",   "LC_MESSAGES",
+	"LC_MONETARY", "LC_NUMERIC", "LC_TIME",  "TZ",           "JAVA_HOME",
+	"VIRTUAL_ENV",
+};
+
+void plan_set(struct plan *plan, const char *name, const char *value)
+{
+	struct plan_variable **end = &plan->variables;
+	while (*end)
+		end = &(*end)->next;
+	*end = arena_array(&plan->arena, 1, sizeof **end);
+	if (!*end) {
+		plan->view.failed = true;
+		return;
+	}
+	(*end)->name = view_printf(&plan->view, "%s", name);
+	(*end)->value = view_printf(&plan->view, "%s", value);
+}
+
+static void inherit(struct plan *plan, const char *name)
+{
+	const char *value = getenv(name);
+	if (value)
+		plan_set(plan, name, value);
+}
+
+static void set_usual_variables(struct plan *plan, const char *name)
+{
+	plan_set(plan, "PATH", "/usr/local/bin:/usr/bin:/bin");
+	for (size_t i = 0; i < COUNT_OF(inherited); i++)
+		inherit(plan, inherited[i]);
+	plan_set(plan, "HOME", plan->home);
+	plan_set(plan, "PWD", plan->workdir);
+	plan_set(plan, "USER", plan->account.user);
+	plan_set(plan, "LOGNAME", plan->account.user);
+	plan_set(plan, "POSTERN_SANDBOX", name);
+	/* tar takes uid 0 for the right to give files away, and fails without it. */
+	if (plan->account.uid == 0)
+		plan_set(plan, "TAR_OPTIONS", "--no-same-owner");
+}
+
+static void set_asked_variables(struct plan *plan, struct policy_strings variables)
+{
+	for (size_t i = 0; i < variables.count; i++) {
+		const char *text = variables.items[i];
+		const char *equals = strchr(text, '=');
+		if (equals)
+			plan_set(plan, view_printf(&plan->view, "%.*s", (int)(equals - text), text),
+				 equals + 1);
+		else
+			inherit(plan, text);
+	}
+}
+
+static bool copy_command(struct plan *plan, const char *const *command, struct error *err)
+{
+	size_t count = 0;
+	while (command[count])
+		count++;
+	plan->command = arena_array(&plan->arena, count + 1, sizeof *plan->command);
+	for (size_t i = 0; plan->command && i < count; i++)
+		plan->command[i] = view_printf(&plan->view, "%s", command[i]);
+	return plan->command || error_memory(err);
+}
+
+static bool choose_landlock(struct plan *plan, bool required, struct error *err)
+{
+	int abi = landlock_abi();
+	if (required && !abi)
+		return error_invalid(err,
+				     "the policy requires Landlock, which this kernel lacks (see `postern "
+				     "doctor`)");
+	/* The first version refuses every rename between directories, which breaks most tools. */
+	plan->landlock_abi = required || abi >= LANDLOCK_ABI_REFER ? abi : 0;
+	if (!plan->landlock_abi)
+		report("this kernel has no usable Landlock: only the mounts confine files (see `postern "
+		       "doctor`)");
+	return true;
+}
+
+/* It must exist now, or a workload could make it. Without a named home, a run can do without it. */
+static bool make_state(struct plan *plan, bool needed, struct error *err)
+{
+	AUTO(freep) char *state = file_state_path("", err);
+	if (!state || !file_make_directories(state, err))
+		return !needed;
+	plan->state = view_printf(&plan->view, "%s", state);
+	return true;
+}
+
+static void guard_own_files(struct plan *plan, const struct sandbox_request *request)
+{
+	for (size_t i = 0; i < request->inputs.count; i++)
+		view_protect(&plan->view, request->inputs.items[i]);
+	if (request->log)
+		view_hide(&plan->view, request->log);
+	if (plan->state)
+		view_hide(&plan->view, plan->state);
+}
+
+static void map_owners(struct plan *plan)
+{
+	struct error why;
+	if (!plan->account.privileged || mounts_map_owners(&plan->view, &plan->account, &why) ||
+	    plan->account.uid == 0)
+		return;
+	report("%s; to the host, the workload is root without capabilities", why.cause);
+	view_close_trees(&plan->view);
+	plan->account.privileged = false;
+}
+
+bool plan_make(struct plan *plan, const struct sandbox_request *request, struct error *err)
+{
+	const struct policy_sandbox *policy = request->policy;
+	*plan = (struct plan){ .arena = arena_with_limit(64 * MIB), .view.arena = &plan->arena };
+	plan->launcher_arguments = request->launcher_arguments;
+	if (!copy_command(plan, request->command, err) ||
+	    !choose_landlock(plan, policy->landlock_required, err) ||
+	    !streams_check(plan->landlock_abi, err) || !make_state(plan, request->keep_home, err) ||
+	    !account_choose(&plan->account, policy->run_as_user, policy->run_as_group, &plan->arena, err) ||
+	    !layout_plan(plan, request, err))
+		return false;
+	set_usual_variables(plan, request->name);
+	if (!policy->has_filesystem_policy)
+		tools_plan(plan);
+	git_guard_plan(plan);
+	guard_own_files(plan, request);
+	if (!etc_files_plan(plan, err))
+		return false;
+	trust_plan(plan);
+	set_asked_variables(plan, request->variables);
+	map_owners(plan);
+	if (plan->landlock_abi < LANDLOCK_ABI_UNIX_SOCKETS && !sweep_sockets(&plan->view, err))
+		return false;
+	if (account_is_host_root(&plan->account))
+		sweep_root_secrets(&plan->view);
+	/* Files get their times from the coarse clock. */
+	clock_gettime(CLOCK_REALTIME_COARSE, &plan->made);
+	return !plan->view.failed || error_memory(err);
+}
+
+void plan_free(struct plan *plan)
+{
+	view_close_trees(&plan->view);
+	arena_free(&plan->arena);
+}

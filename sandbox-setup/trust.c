@@ -1,0 +1,148 @@
+#include "sandbox-setup/trust.h"
+
+#include "common/file.h"
+#include "sandbox-setup/keystore.h"
+#include "sandbox-setup/tools.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#define AUTHORITY VIEW_OWN "/ca.pem"
+#define BUNDLE VIEW_OWN "/ca-bundle.pem"
+#define KEYSTORE VIEW_OWN "/cacerts"
+
+static const char *const system_bundles[] = {
+	"/etc/ssl/certs/ca-certificates.crt",
+	"/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/ssl/ca-bundle.pem",
+	"/etc/ssl/cert.pem",
+};
+
+/* Each replaces a program's whole store. */
+static const char *const bundle_variables[] = {
+	"SSL_CERT_FILE",
+	"CURL_CA_BUNDLE",
+	"GIT_SSL_CAINFO",
+	"REQUESTS_CA_BUNDLE",
+	"PIP_CERT",
+	"CARGO_HTTP_CAINFO",
+	"DENO_CERT",
+	"AWS_CA_BUNDLE",
+	"NIX_SSL_CERT_FILE",
+	"CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+	"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+};
+
+static const char *const system_keystores[] = { "/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts" };
+
+static const char *const nss_modules[] = {
+	"/usr/lib/x86_64-linux-gnu/pkcs11/p11-kit-trust.so",
+	"/usr/lib/aarch64-linux-gnu/pkcs11/p11-kit-trust.so",
+	"/usr/lib64/pkcs11/p11-kit-trust.so",
+	"/usr/lib/pkcs11/p11-kit-trust.so",
+};
+
+static const char *first_present(const char *const *paths, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (access(paths[i], R_OK) == 0)
+			return paths[i];
+	return NULL;
+}
+
+const char *trust_nss_module(void)
+{
+	return first_present(nss_modules, COUNT_OF(nss_modules));
+}
+
+static void add_store(struct view *view, const char *path)
+{
+	view_add(view, (struct view_entry){ .kind = VIEW_FILE, .path = path, .mode = 0644 });
+}
+
+static bool replace_store(struct view *view, const char *path, const char *store)
+{
+	char real[PATH_MAX];
+	if (!realpath(path, real) || !view_showing(view, real))
+		return false;
+	view_cover(view, view_printf(view, "%s", real), store);
+	return true;
+}
+
+/* Replacing each runtime's store is quieter than JAVA_TOOL_OPTIONS, which prints a line at every start. */
+static void plan_java(struct plan *plan)
+{
+	struct view *view = &plan->view;
+	for (size_t i = 0; i < COUNT_OF(system_keystores); i++)
+		plan->java |= replace_store(view, system_keystores[i], KEYSTORE);
+	const char *java = tools_find(view, "java");
+	const char *runtimes[] = { getenv("JAVA_HOME"),
+				   java ? view_parent(view, view_parent(view, java)) : NULL };
+	for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
+		if (!runtimes[i])
+			continue;
+		plan->java |= replace_store(view, view_printf(view, "%s/lib/security/cacerts", runtimes[i]),
+					    KEYSTORE);
+		plan->java |= replace_store(
+			view, view_printf(view, "%s/jre/lib/security/cacerts", runtimes[i]), KEYSTORE);
+	}
+	if (plan->java)
+		add_store(view, KEYSTORE);
+}
+
+/* An NSS database that holds no certificate, only the name of a module that reads the system's bundle.
+ * NSS makes the rest on first use, and it stays right when a kept home meets a new authority. */
+static void plan_nss(struct plan *plan)
+{
+	struct view *view = &plan->view;
+	const char *module = trust_nss_module();
+	const char *path = view_printf(view, "%s/.pki/nssdb/pkcs11.txt", plan->home);
+	if (!module || view_showing(view, path))
+		return;
+	const char *modules =
+		view_printf(view, "library=%s\nname=System trust\nNSS=trustOrder=100\n\n", module);
+	view_add(view, (struct view_entry){ .kind = VIEW_FILE,
+					    .path = path,
+					    .mode = 0600,
+					    .content = slice_of_string(modules) });
+}
+
+void trust_plan(struct plan *plan)
+{
+	add_store(&plan->view, AUTHORITY);
+	add_store(&plan->view, BUNDLE);
+	for (size_t i = 0; i < COUNT_OF(system_bundles); i++)
+		replace_store(&plan->view, system_bundles[i], BUNDLE);
+	for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
+		plan_set(plan, bundle_variables[i], BUNDLE);
+	plan_set(plan, "NODE_EXTRA_CA_CERTS", AUTHORITY);
+	plan_java(plan);
+	plan_nss(plan);
+}
+
+bool trust_read_roots(struct buffer *roots, struct error *err)
+{
+	const char *bundle = first_present(system_bundles, COUNT_OF(system_bundles));
+	return !bundle || file_read(bundle, roots, err);
+}
+
+static bool fill_store(int own, const char *path, struct slice content, struct error *err)
+{
+	AUTO(fd_closep) int fd = openat(own, path + 1, O_WRONLY | O_CLOEXEC);
+	return (fd >= 0 && file_write_all(fd, content)) || error_errno(err, "cannot write %s", path);
+}
+
+bool trust_fill(const struct plan *plan, int own, struct buffer *roots, struct slice authority_pem,
+		struct error *err)
+{
+	AUTO(buffer_free) struct buffer keystore = buffer_with_limit(roots->limit);
+	buffer_add_byte(roots, '\n');
+	buffer_add(roots, authority_pem);
+	if (plan->java)
+		keystore_from_pem(buffer_slice(roots), &keystore);
+	if (roots->failed || keystore.failed)
+		return error_memory(err);
+	return fill_store(own, AUTHORITY, authority_pem, err) &&
+	       fill_store(own, BUNDLE, buffer_slice(roots), err) &&
+	       (!plan->java || fill_store(own, KEYSTORE, buffer_slice(&keystore), err));
+}
