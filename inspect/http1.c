@@ -66,6 +66,9 @@ static int on_url(llhttp_t *parser, const char *at, size_t len)
 
 static int on_status(llhttp_t *parser, const char *at, size_t len)
 {
+	for (size_t i = 0; i < len; i++)
+		if (((uint8_t)at[i] < ' ' && at[i] != '\t') || at[i] == 0x7f)
+			return -1;
 	parsing_of(parser)->message->reason = slice_of(at, len);
 	return HPE_OK;
 }
@@ -156,6 +159,10 @@ static bool parse_head(struct http1_reader *reader, struct slice head, struct ar
 		return false;
 	if (message->body == HTTP_BODY_UNSIZED && reader->is_http_1_0)
 		return error_invalid(err, "HTTP/1.0 has no Transfer-Encoding");
+	/* llhttp does not take "chunked" followed by a tab for chunked, and would hand the framing on as
+	 * data. */
+	if (message->body == HTTP_BODY_UNSIZED && !(reader->parser.flags & F_CHUNKED))
+		return error_invalid(err, "Transfer-Encoding is not just `chunked`");
 	reader->framing = message->body == HTTP_BODY_UNSIZED ? HTTP1_CHUNKED : HTTP1_COUNTED;
 	reader->remaining = message->length;
 	reader->framing_bytes = 0;
@@ -172,6 +179,8 @@ bool http1_parse_request(struct http1_reader *reader, struct slice head, struct 
 	if (!http_is_token(method))
 		return error_invalid(err, "the request line does not begin with a method");
 	message->method = method;
+	struct slice rest = head, line;
+	slice_cut(&rest, '\r', &line);
 
 	/* llhttp knows a fixed list of methods and treats some specially, so it reads each request as a POST.
 	 */
@@ -179,6 +188,9 @@ bool http1_parse_request(struct http1_reader *reader, struct slice head, struct 
 	struct slice stand_in = SLICE("POST ");
 	if (!parse(reader, NULL, &stand_in, err) || !parse_head(reader, head, arena, message, err))
 		return false;
+	/* llhttp takes RTSP/1.0 too. */
+	if (!slice_ends_with(line, reader->is_http_1_0 ? SLICE(" HTTP/1.0") : SLICE(" HTTP/1.1")))
+		return error_invalid(err, "the message is neither HTTP/1.0 nor HTTP/1.1");
 	if (!message->authority.len && !reader->is_http_1_0)
 		return error_invalid(err, "the request has no Host");
 	return true;
