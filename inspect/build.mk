@@ -19,3 +19,16 @@ libpostern_a_SOURCES += inspect/websocket.h inspect/websocket_filter.c inspect/w
 libpostern_a_SOURCES += inspect/websocket_frame.c inspect/websocket_frame.h
 libpostern_a_SOURCES += inspect/filter_chain.c inspect/filter_chain.h
 libpostern_a_SOURCES += inspect/sniff.c inspect/sniff.h
+
+EXTRA_DIST += tests/unit/inspect_support.h
+check_PROGRAMS += tests/unit/test_json_view
+check_PROGRAMS += tests/unit/test_graphql
+check_PROGRAMS += tests/unit/test_mcp
+check_PROGRAMS += tests/unit/test_inspect_samples
+check_PROGRAMS += tests/unit/test_tool_filter
+check_PROGRAMS += tests/unit/test_content_coding
+check_PROGRAMS += tests/unit/test_redact
+check_PROGRAMS += tests/unit/test_websocket
+check_PROGRAMS += tests/unit/test_denial
+check_PROGRAMS += tests/unit/test_http1
+check_PROGRAMS += tests/unit/test_http_message

@@ -164,7 +164,7 @@ static void read_frames(struct websocket_filter *f)
 		result = wslay_event_send(f->wslay);
 	if (has_ended(f) || (!result && wslay_event_get_read_enabled(f->wslay)))
 		return;
-	if (result)
+	if (result == WSLAY_ERR_NOMEM)
 		fail(f, WEBSOCKET_INTERNAL_ERROR, "out of memory");
 	else if (wslay_event_get_status_code_sent(f->wslay) == WSLAY_CODE_INVALID_FRAME_PAYLOAD_DATA)
 		fail(f, WEBSOCKET_INVALID_TEXT, "WebSocket text is not UTF-8");
