@@ -75,6 +75,24 @@ static bool take_upstream_ca(struct run_options *options, const char *path, stru
 	return run_options_append(options, &options->request.inputs, path, err);
 }
 
+static bool take_publish(struct run_options *options, const char *ports, struct error *err)
+{
+	struct supervisor_config *config = &options->supervision;
+	if (config->published_count == COUNT_OF(config->published))
+		return error_limit(err, "at most %zu ports can be published", COUNT_OF(config->published));
+	return publisher_parse_port(ports, &config->published[config->published_count++], err);
+}
+
+static bool take_address_range(struct run_options *options, const char *range, struct error *err)
+{
+	const char **slot =
+		strchr(range, ':') ? &options->supervision.ipv6_range : &options->supervision.ipv4_range;
+	if (*slot)
+		return error_invalid(err, "--address-range can be given only once for each family");
+	*slot = range;
+	return true;
+}
+
 /* It becomes the name of a directory. */
 static bool take_name(struct run_options *options, const char *name, struct error *err)
 {
@@ -106,6 +124,10 @@ static const struct run_option {
 	{ "--env", "NAME[=VALUE]", take_env, true, "Pass a variable in" },
 	{ "--read", "PATH", take_read, true, "Show one more path, read-only" },
 	{ "--write", "PATH", take_write, true, "Show one more path, writable" },
+	{ "--publish", "[HOSTPORT:]PORT", take_publish, true,
+	  "Open the sandbox's PORT on the host's loopback" },
+	{ "--address-range", "IP/BITS", take_address_range, true,
+	  "Take the addresses that stand for names from here" },
 	{ "--log", "FILE", take_log, false, "Append decisions here, not to the default log" },
 	{ "--upstream-ca", "FILE", take_upstream_ca, false, "Also trust these authorities for servers" },
 	{ "--name", "NAME", take_name, false, "Name the sandbox, and keep its home between runs" },

@@ -28,7 +28,7 @@ struct image {
 	struct stat executable;
 	char *path, *script;
 	const char *taint;       /* why it can never be trusted, or NULL */
-	bool start_was_seen;     /* we read its environment before any library could run */
+	bool start_was_seen;     /* we read its environment before any library was mapped */
 	struct buffer variables; /* from invocation_select_variables */
 
 	unsigned references;
@@ -36,7 +36,7 @@ struct image {
 	struct image_verdict verdict;
 };
 
-/* The image that `process` is running. Set `at_start` if the loader has run no library yet.
+/* The image that `process` is running. Set `at_start` if the loader has mapped no library yet.
  * NULL if it cannot be read. */
 struct image *image_new(int proc, const struct process *process, struct image *ancestor, bool at_start);
 

@@ -3,6 +3,7 @@
 
 #include "common/file.h"
 #include "common/ip.h"
+#include "sandbox-setup/streams.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -161,24 +162,14 @@ static bool join_network(int sandbox_socket)
 	return owner >= 0 && setns(owner, CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0;
 }
 
-static int compare_descriptors(const void *a, const void *b)
-{
-	return *(const int *)a - *(const int *)b;
-}
-
-/* The launcher's peers learn of its end when its descriptors close, so no copy of them may stay here. */
+/* The supervisor's peers learn of its end when its descriptors close, so no copy of them may stay here. */
 static void close_unwatched(const struct publisher *publisher)
 {
 	int kept[COUNT_OF(publisher->watched)];
 	size_t count = publisher->listener_count + 1;
 	for (size_t i = 0; i < count; i++)
 		kept[i] = publisher->watched[i].fd;
-	qsort(kept, count, sizeof *kept, compare_descriptors);
-	unsigned first = 0;
-	for (size_t i = 0; i < count; first = (unsigned)kept[i++] + 1)
-		if (first < (unsigned)kept[i])
-			close_range(first, (unsigned)kept[i] - 1, 0);
-	close_range(first, ~0U, 0);
+	streams_close_others(kept, count);
 }
 
 static _Noreturn void run_child(struct publisher *publisher, int control, int sandbox_socket)
@@ -186,6 +177,7 @@ static _Noreturn void run_child(struct publisher *publisher, int control, int sa
 	sigset_t all;
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
+	prctl(PR_SET_NAME, "postern-publish");
 	int failure = join_network(sandbox_socket) && prctl(PR_SET_DUMPABLE, 0) == 0 ? 0 : errno;
 	publisher->watched[publisher->listener_count] = (struct pollfd){ .fd = control, .events = POLLIN };
 	close_unwatched(publisher);
@@ -211,8 +203,6 @@ static bool add_listener(struct publisher *publisher, const struct ip *ip, const
 static bool listen_on_host(struct publisher *publisher, const struct published_port *ports, size_t count,
 			   struct error *err)
 {
-	if (count > PUBLISHER_MAX_PORTS)
-		return error_limit(err, "at most %d ports can be published", PUBLISHER_MAX_PORTS);
 	for (size_t i = 0; i < count; i++)
 		for (size_t family = 0; family < FAMILIES; family++)
 			if (!add_listener(publisher, &loopbacks[family], &ports[i]))

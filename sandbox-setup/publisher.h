@@ -15,8 +15,8 @@ struct publisher;
 /* [HOSTPORT:]PORT */
 MUST_CHECK bool publisher_parse_port(const char *text, struct published_port *port, struct error *err);
 
-/* `sandbox_socket` is any socket of the sandbox's network namespace; it is borrowed. Forks, so call it before
- * any thread starts. The child ends with this process. */
+/* `count` is at most PUBLISHER_MAX_PORTS. `sandbox_socket` is any socket of the sandbox's network namespace;
+ * it is borrowed. Forks, so call it before any thread starts. The child ends with this process. */
 struct publisher *publisher_start(const struct published_port *ports, size_t count, int sandbox_socket,
 				  struct error *err);
 

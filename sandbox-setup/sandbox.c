@@ -133,7 +133,12 @@ static bool connect_supervisor(struct sandbox *sandbox, int handoff, struct erro
 	fds.fd[fds.count++] = handoff;
 	channel_send(sandbox->supervisor.channel, MESSAGE_SUPERVISE, message.number, &fds);
 	fds.count--;
-	return await_ready(&sandbox->supervisor, &message, NULL, err);
+	const char *obstacle = supervisor_identity_obstacle(message.number);
+	if (!await_ready(&sandbox->supervisor, &message, NULL, err))
+		return false;
+	if (obstacle)
+		report("the log will not name programs: %s", obstacle);
+	return true;
 }
 
 bool sandbox_start(struct sandbox *sandbox, struct slice authority_pem, json_t *placeholders, int handoff,

@@ -128,10 +128,9 @@ static void *run(void *context)
 	return NULL;
 }
 
-/* Why this machine cannot tell programs apart, or NULL if it can. */
-static const char *identity_obstacle(const struct supervisor_config *config)
+const char *supervisor_identity_obstacle(bool has_notifier)
 {
-	if (config->notifier < 0)
+	if (!has_notifier)
 		return "another program already receives this process's seccomp notifications (on WSL2, set "
 		       "networkingMode=nat in .wslconfig)";
 	AUTO(buffer_free) struct buffer scope = buffer_with_limit(16 * KIB);
@@ -145,13 +144,11 @@ static const char *identity_obstacle(const struct supervisor_config *config)
 static bool start_identifying(struct supervisor *supervisor, struct supervisor_config *config,
 			      struct error *err)
 {
-	const char *obstacle = identity_obstacle(config);
+	const char *obstacle = supervisor_identity_obstacle(config->notifier >= 0);
 	if (obstacle && config->binary_count)
 		return error_set(err, ERROR_SYSTEM,
 				 "the policy names %s, but programs cannot be told apart here: %s",
 				 config->binaries[0], obstacle);
-	if (obstacle)
-		report("the log will not name programs: %s", obstacle);
 	supervisor->anonymous = obstacle;
 	if (config->notifier < 0)
 		return true;

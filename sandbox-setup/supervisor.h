@@ -17,8 +17,15 @@
 
 #include <sys/syscall.h>
 
-/* These go to the notifier, whatever their arguments. */
-UNUSED static const int supervisor_calls[] = { SYS_connect, SYS_execve, SYS_execveat, SYS_set_tid_address };
+/* These go to the notifier. A program's environment is read at its loader's first such call, which comes
+ * before any library is mapped: brk(0) with glibc, and set_tid_address with musl. */
+UNUSED static const struct supervisor_call {
+	int number;
+	bool only_with_zero; /* as the first argument */
+} supervisor_calls[] = {
+	{ SYS_connect, false },         { SYS_execve, false }, { SYS_execveat, false },
+	{ SYS_set_tid_address, false }, { SYS_brk, true },
+};
 
 struct supervisor;
 
@@ -41,9 +48,12 @@ struct supervisor_config {
 	/* Where the addresses that stand for names come from, as ADDRESS/BITS. NULL for the default. */
 	const char *ipv4_range, *ipv6_range;
 
-	const struct published_port *published;
+	struct published_port published[PUBLISHER_MAX_PORTS];
 	size_t published_count;
 };
+
+/* Why this machine cannot tell programs apart, with the fix; NULL if it can. */
+const char *supervisor_identity_obstacle(bool has_notifier);
 
 /* Call it before any thread starts, and fork nothing afterwards. Its threads block every signal. The
  * workload's first exec waits for the supervisor by itself, so the two can start in either order. */

@@ -146,7 +146,8 @@ static void add_rules(struct filter *filter, bool for_root, bool notify)
 	if (for_root)
 		refuse_set_id_modes(filter);
 	for (size_t i = 0; notify && i < COUNT_OF(supervisor_calls); i++)
-		add_rule(filter, SCMP_ACT_NOTIFY, supervisor_calls[i], 0, NULL);
+		add_rule(filter, SCMP_ACT_NOTIFY, supervisor_calls[i].number,
+			 supervisor_calls[i].only_with_zero, &SCMP_A0(SCMP_CMP_EQ, 0));
 }
 
 /* libseccomp 2.5 cannot pass every flag, so it only compiles. */
