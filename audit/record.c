@@ -89,6 +89,11 @@ static void write_address(struct buffer *out, const struct ip *address)
 void audit_subject_write(struct buffer *out, const struct audit_subject *subject)
 {
 	write_text(out, KEY("sandbox"), subject->sandbox);
+	if (subject->labels.len) {
+		buffer_add(out, KEY("labels"));
+		buffer_add(out, subject->labels);
+	}
+	write_number(out, KEY("revision"), subject->revision);
 	const struct program *program = subject->program;
 	if (program && program->image_count) {
 		const struct program_image *image = &program->images[0];

@@ -21,6 +21,8 @@ struct audit_id audit_id_new(uint64_t time_us);
 /* What all records of one connection share. */
 struct audit_subject {
 	struct slice sandbox;
+	struct slice labels;           /* a JSON object */
+	uint32_t revision;             /* of the policy */
 	const struct program *program; /* may be NULL */
 	struct slice host;
 	uint16_t port;

@@ -2,21 +2,25 @@
  * holds a reference. All of it stays on one worker. */
 #pragma once
 
+#include "proxy/ruling.h"
 #include "proxy/tenant.h"
 
 struct connection {
 	struct tenancy *tenancy;
 	unsigned references;
 	struct program program;
-	struct policy_connection access;
-	struct audit_subject subject;
+	struct slice host;
+	uint16_t port;
 	struct ip address;
 	bool is_to_address; /* the workload dialled `address` itself, not a name */
 	bool is_tls, is_http2;
 	bool is_logged; /* otherwise its own decision is, when it ends */
 
+	struct ruling *ruling;
+	struct policy_decision veto; /* if it has a code: a denial that no reload lifts */
+
 	struct arena arena;
-	max_align_t first_space[KIB / sizeof(max_align_t)];
+	max_align_t first_space[512 / sizeof(max_align_t)];
 };
 
 /* Judges the connection that a supervisor's packet describes, and starts to serve it. Takes the stream, which
@@ -32,12 +36,20 @@ static inline struct loop *connection_loop(const struct connection *connection)
 	return &connection->tenancy->worker->loop;
 }
 
-static inline bool connection_is_allowed(const struct connection *connection)
+/* The ruling of the current rulebook. Hold it to keep it past this callback. */
+struct ruling *connection_ruling(struct connection *connection);
+
+static inline const struct policy_connection *connection_access(struct connection *connection)
 {
-	return connection->access.decision.verdict == POLICY_ALLOW;
+	return &connection_ruling(connection)->access.own;
 }
 
-/* Unless it is denied already. `layer` and `code` are constants. */
+static inline bool connection_is_allowed(struct connection *connection)
+{
+	return connection_access(connection)->decision.verdict == POLICY_ALLOW;
+}
+
+/* `layer` and `code` are constants. An earlier denial stands. */
 PRINTF(4)
 void connection_deny(struct connection *connection, const char *layer, const char *code, const char *format,
 		     ...);

@@ -9,11 +9,9 @@ enum { NEXT_ADDRESS_MS = 250, DIAL_SECONDS = 15, KEEPALIVE_SECONDS = 30, LONGEST
 struct dial_attempt {
 	struct dial *dial;
 	struct link_group *group;
-	struct tls *tls;
+	SSL *ssl; /* until the link takes it */
 	char host[LONGEST_NAME + 1];
 	uint16_t port;
-	uint8_t alpn[LONGEST_NAME + 1];
-	size_t alpn_len;
 
 	struct address_set addresses;
 	size_t tried, connecting, winner;
@@ -48,6 +46,7 @@ void dial_cancel(struct dial *dial)
 	stop_connecting(attempt);
 	deadline_clear(&attempt->deadline);
 	link_close(attempt->link, LINK_DROP);
+	SSL_free(attempt->ssl);
 	free(attempt);
 }
 
@@ -105,11 +104,10 @@ static void on_connected(struct dial_attempt *attempt, int fd)
 	struct link_group *group = attempt->group;
 	struct link *link = attempt->link =
 		link_new(group, socket_stream_new(group->loop->base, fd), &handshake, attempt);
-	struct slice alpn = slice_of(attempt->alpn, attempt->alpn_len);
-	if (!link || (attempt->tls && !link_start_tls(link, tls_connect(attempt->tls, attempt->host, alpn))))
-		fail_with(attempt, ENOMEM);
-	else if (!attempt->tls)
+	if (link && !attempt->ssl)
 		on_secured(link);
+	else if (!link || !link_start_tls(link, MOVE(attempt->ssl)))
+		fail_with(attempt, ENOMEM);
 }
 
 static void try_next_address(struct dial_attempt *attempt);
@@ -181,18 +179,16 @@ bool dial_start(struct dial *dial, struct link_group *group, const struct dial_t
 {
 	struct dial_attempt *attempt = calloc(1, sizeof *attempt);
 	if (!attempt || !slice_to_string(target->host, attempt->host, sizeof attempt->host) ||
-	    target->alpn.len > sizeof attempt->alpn) {
+	    (target->tls && !(attempt->ssl = tls_connect(target->tls, attempt->host, target->alpn)))) {
 		free(attempt);
 		return false;
 	}
 	dial->attempt = attempt;
 	attempt->dial = dial;
 	attempt->group = group;
-	attempt->tls = target->tls;
+
 	attempt->port = target->port;
-	attempt->alpn_len = target->alpn.len;
-	if (target->alpn.len)
-		memcpy(attempt->alpn, target->alpn.at, target->alpn.len);
+
 	attempt->addresses = *addresses;
 	attempt->deadline.expire = on_deadline;
 	deadline_set(group->loop, &attempt->deadline, DIAL_SECONDS);

@@ -68,13 +68,16 @@ pid_t embedded_proxy_start(const struct proxy_options *options, int *control_soc
 		error_invalid(err, "the upstream CA file %s is empty", options->upstream_ca);
 		return -1;
 	}
+	json_auto_t *settings =
+		json_pack("{so}", "roots",
+			  json_stringn_nocheck((const char *)buffer_slice(&roots).at, buffer_len(&roots)));
 	AUTO(audit_log_freep) struct audit_log *log = audit_log_open(options->log_path, err);
 	if (!log)
 		return -1;
 	int pair[2] = { -1, -1 };
 	pid_t child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) == 0 ? fork() : -1;
 	if (child == 0)
-		become_proxy(&(struct server_config){ log, buffer_slice(&roots), count_workers() }, pair[1]);
+		become_proxy(&(struct server_config){ log, settings, count_workers() }, pair[1]);
 	if (child < 0)
 		error_errno(err, "cannot start the proxy");
 	else

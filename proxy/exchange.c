@@ -55,9 +55,11 @@ static void destroy(struct task *task)
 	if (exchange->arena.wipe)
 		explicit_bzero(exchange->first_space,
 			       size_min(exchange->arena.used, sizeof exchange->first_space));
+	exchange_forget_reload(exchange);
+	budget_update(&connection->tenancy->tenant->usage.budget, &exchange->budget_share, 0);
 	arena_free(&exchange->arena);
 	free(exchange);
-	connection->tenancy->tenant->request_count--;
+	connection->tenancy->tenant->usage.requests--;
 	connection_release(connection);
 }
 
@@ -66,6 +68,7 @@ void exchange_finish(struct exchange *exchange)
 	if (exchange->is_finished)
 		return;
 	exchange->is_finished = true;
+	list_remove(&exchange->watcher.node);
 	route_cancel(&exchange->route);
 	pool_cancel(&exchange->pool_request);
 	deadline_clear(&exchange->deadline);
@@ -108,23 +111,39 @@ static void finish_if_complete(struct exchange *exchange)
 		exchange_set_patience(exchange, LAST_WORD_SECONDS);
 }
 
+static bool is_within_budget(struct exchange *exchange, struct error *err)
+{
+	struct budget *budget = &exchange->connection->tenancy->tenant->usage.budget;
+	size_t held = flow_held_bytes(&exchange->request) + flow_held_bytes(&exchange->response) +
+		      buffer_len(&exchange->sent_body) + exchange->arena.used;
+	return budget_update(budget, &exchange->budget_share, held) || budget_error(budget, err);
+}
+
 void exchange_move(struct exchange *exchange, struct flow *flow, struct slice data)
 {
 	struct error err;
 	if (exchange->is_finished)
 		return;
-	if (flow_move(flow, data, &err)) {
-		if (exchange->with_body)
-			exchange_check_body(exchange);
-		else if (exchange->upgrade && flow == &exchange->request)
+	if (!flow_move(flow, data, &err)) {
+		if (exchange->upgrade)
+			exchange_end_upgrade(exchange, &err);
+		else
+			exchange_fail(exchange,
+				      flow == &exchange->response ? DENIAL_UPSTREAM : DENIAL_INTERNAL,
+				      err.cause);
+	} else if (!is_within_budget(exchange, &err)) {
+		if (exchange->attempts)
+			report_error(&exchange->report, false, err.cause);
+		else
+			report_deny(&exchange->report, "http", "too_many_bytes", "%s", err.cause);
+		exchange_answer(exchange, DENIAL_INTERNAL, 503);
+	} else if (exchange->with_body) {
+		exchange_check_body(exchange);
+	} else {
+		if (exchange->upgrade && flow == &exchange->request)
 			exchange_upgrade_after_move(exchange);
 		if (!exchange->is_finished)
 			finish_if_complete(exchange);
-	} else if (exchange->upgrade) {
-		exchange_end_upgrade(exchange, &err);
-	} else {
-		exchange_fail(exchange, flow == &exchange->response ? DENIAL_UPSTREAM : DENIAL_INTERNAL,
-			      err.cause);
 	}
 }
 
@@ -219,6 +238,6 @@ bool exchange_begin(struct connection *connection, struct leg *client)
 	flow_init(&exchange->response, connection_loop(connection));
 	report_begin(&exchange->report, connection);
 	exchange_attach(exchange, &exchange->request, client);
-	connection->tenancy->tenant->request_count++;
+	connection->tenancy->tenant->usage.requests++;
 	return true;
 }

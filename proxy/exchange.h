@@ -5,6 +5,7 @@
  *   exchange_credentials.c  placeholders on the way out, secrets on the way back
  *   exchange_response.c     the server's response, or Postern's own
  *   exchange_upgrade.c      what follows a 101
+ *   exchange_reload.c       judging it again under a new policy
  *
  * Any step may finish the exchange. It is freed only at the end of the turn, so callers may still ask. */
 #pragma once
@@ -21,11 +22,25 @@ MUST_CHECK bool exchange_begin(struct connection *connection, struct leg *client
 
 struct upgrade;
 
+struct rejudgement {
+	struct ruling *ruling;
+	struct http_message head;
+	struct judgement judgement;
+	struct arena arena;
+};
+
 struct exchange {
 	struct connection *connection;
 	struct flow request, response;
 	struct report report;
-	struct policy_request verdict;
+	struct judgement judgement;
+	/* What was judged, for judging it again after a reload. */
+	struct watcher watcher;
+	struct slice sent_target, judged_body;
+	bool has_judged_whole_body;
+	struct rejudgement *rejudgement;
+	size_t budget_share;
+
 	struct credential_use credentials;
 	struct upgrade *upgrade;
 	bool is_judged, is_finished, has_continued;
@@ -47,6 +62,12 @@ struct exchange {
 	struct arena arena;
 	max_align_t first_space[6 * KIB / sizeof(max_align_t)];
 };
+
+/* For what is still to be decided: tools to list, messages to pass. */
+static inline const struct judgement *exchange_judgement(const struct exchange *exchange)
+{
+	return exchange->rejudgement ? &exchange->rejudgement->judgement : &exchange->judgement;
+}
 
 /* Attaches a leg as the source of `flow` and the reader of the other. */
 void exchange_attach(struct exchange *exchange, struct flow *flow, struct leg *leg);
@@ -87,3 +108,6 @@ MUST_CHECK bool exchange_start_upgrade(struct exchange *exchange, struct error *
 void exchange_upgrade_after_move(struct exchange *exchange);
 /* When a flow has broken. */
 void exchange_end_upgrade(struct exchange *exchange, const struct error *err);
+
+void exchange_reload(struct watcher *watcher);
+void exchange_forget_reload(struct exchange *exchange);

@@ -75,6 +75,10 @@ static void on_server(struct pool_request *pool_request, struct leg *server, con
 	}
 	report_address(&exchange->report, &upstream->address);
 	exchange_attach(exchange, &exchange->response, server);
+	if (!report_address_holds(&exchange->report)) {
+		exchange_answer(exchange, DENIAL_POLICY, 403);
+		return;
+	}
 	server->ops->send_head(server, &request->head);
 	request->is_open = true;
 	exchange->can_resend = !request->filter;
@@ -95,21 +99,20 @@ static enum pool_protocol choose_protocol(const struct exchange *exchange)
 static void on_routed(struct route *route, const struct address_set *addresses)
 {
 	struct exchange *exchange = CONTAINER_OF(route, struct exchange, route);
-	const struct policy_connection *access = &exchange->connection->access;
+	struct connection *connection = exchange->connection;
 	if (!addresses) {
 		bool is_denied = exchange->report.verdict == POLICY_DENY;
 		exchange_answer(exchange, is_denied ? DENIAL_POLICY : DENIAL_UPSTREAM, is_denied ? 403 : 502);
 		return;
 	}
 	const struct pool_destination destination = {
-		.host = access->host,
-		.port = access->port,
+		.host = connection->host,
+		.port = connection->port,
 		.protocol = choose_protocol(exchange),
-		.rule = access->host_loopback ? (struct address_rule){ ADDRESS_NONE, 0, NULL }
-					      : access->addresses,
+		.access = &connection_ruling(connection)->access,
 	};
 	exchange->pool_request.done = on_server;
-	pool_acquire(&exchange->connection->tenancy->pool, &destination, addresses, &exchange->pool_request);
+	pool_acquire(&connection->tenancy->pool, &destination, addresses, &exchange->pool_request);
 }
 
 void exchange_find_server(struct exchange *exchange)
@@ -152,12 +155,12 @@ static bool needs_length(struct slice method)
 static bool supply_authority(struct exchange *exchange)
 {
 	const struct connection *connection = exchange->connection;
-	struct slice host = connection->access.host;
+	struct slice host = connection->host;
 	bool is_ipv6 = slice_has_byte(host, ':');
-	bool is_default_port = connection->access.port == (connection->is_tls ? 443 : 80);
+	bool is_default_port = connection->port == (connection->is_tls ? 443 : 80);
 	const char *authority = arena_printf(&exchange->arena, "%s%.*s%s%s%.0u", is_ipv6 ? "[" : "",
 					     SLICE_ARGS(host), is_ipv6 ? "]" : "", is_default_port ? "" : ":",
-					     is_default_port ? 0 : connection->access.port);
+					     is_default_port ? 0 : connection->port);
 	exchange->request.head.authority = slice_of_string(authority);
 	return authority;
 }
@@ -165,7 +168,7 @@ static bool supply_authority(struct exchange *exchange)
 /* Makes the head say what was judged. */
 static bool prepare(struct exchange *exchange)
 {
-	const struct policy_request *verdict = &exchange->verdict;
+	const struct policy_request *verdict = &exchange->judgement.own;
 	struct http_message *head = &exchange->request.head;
 	head->target = verdict->target;
 	if (head->body == HTTP_BODY_NONE && needs_length(head->method))
@@ -180,7 +183,7 @@ static bool prepare(struct exchange *exchange)
 
 static void note_details(struct exchange *exchange)
 {
-	const struct policy_request *verdict = &exchange->verdict;
+	const struct policy_request *verdict = &exchange->judgement.own;
 	struct audit_record *record = &exchange->report.record;
 	record->path = verdict->log_path;
 	record->rpc_method = verdict->rpc_method;
@@ -191,7 +194,7 @@ static void note_details(struct exchange *exchange)
 
 static void act_on_verdict(struct exchange *exchange)
 {
-	const struct policy_request *verdict = &exchange->verdict;
+	const struct policy_request *verdict = &exchange->judgement.own;
 	note_details(exchange);
 	report_decide(&exchange->report, &verdict->decision);
 	if (verdict->decision.verdict == POLICY_DENY)
@@ -205,34 +208,67 @@ static void act_on_verdict(struct exchange *exchange)
 		exchange_add_credentials(exchange);
 }
 
-/* The verdict points into the body, so it gets a copy that lasts as long as it does. */
+static void judge_head(struct exchange *exchange)
+{
+	report_refresh(&exchange->report);
+	judgement_begin(&exchange->judgement, &exchange->report.ruling->access, &exchange->request.head,
+			&exchange->arena);
+	exchange->report.record.path = exchange->judgement.own.log_path;
+}
+
+static void judge_body(struct exchange *exchange);
+
+static void judge_or_gather(struct exchange *exchange)
+{
+	if (exchange->judgement.body_limit)
+		exchange_gather_body(exchange, exchange->judgement.body_limit, judge_body);
+	else
+		act_on_verdict(exchange);
+}
+
 static void judge_body(struct exchange *exchange)
 {
+	if (exchange->report.ruling != connection_ruling(exchange->connection)) {
+		judge_head(exchange);
+		judge_or_gather(exchange);
+		return;
+	}
+	/* The verdict points into the body, so it gets a copy that lasts as long as it does. */
 	struct slice body = slice_first(buffer_slice(&exchange->request.held), exchange->body_limit + 1);
-	if (!arena_copy(&exchange->arena, body, &body)) {
+	if (!arena_copy(&exchange->arena, body, &exchange->judged_body)) {
 		report_deny(&exchange->report, "http", "out_of_memory", "out of memory");
 		exchange_answer(exchange, DENIAL_INTERNAL, 500);
 		return;
 	}
-	policy_judge_body(&exchange->verdict, body, &exchange->arena);
+	exchange->has_judged_whole_body = body.len <= exchange->body_limit;
+	judgement_add_body(&exchange->judgement, exchange->judged_body, &exchange->arena);
 	act_on_verdict(exchange);
+}
+
+static bool is_within_limits(struct exchange *exchange)
+{
+	struct tenancy *tenancy = exchange->connection->tenancy;
+	struct usage *usage = &tenancy->tenant->usage;
+	const struct limits *limits = tenancy_limits(tenancy);
+	if (usage->requests > limits->requests)
+		report_deny(&exchange->report, "http", "too_many_requests",
+			    "the sandbox has reached its limit of %zu requests at once", limits->requests);
+	else if (!usage_admits_request(usage, limits, tenancy->worker->loop.now_ms))
+		report_deny(&exchange->report, "http", "rate_limited", TOO_FAST, limits->requests_per_second);
+	else
+		return true;
+	return false;
 }
 
 void exchange_judge(struct exchange *exchange)
 {
-	struct connection *connection = exchange->connection;
-	struct policy_request *verdict = &exchange->verdict;
 	exchange->is_judged = true;
-	policy_judge_request(&connection->access, &exchange->request.head, &exchange->arena, verdict);
+	exchange->sent_target = exchange->request.head.target;
 	exchange->report.record.method = exchange->request.head.method;
-	exchange->report.record.path = verdict->log_path;
-	if (connection->tenancy->tenant->request_count > TENANT_MAX_REQUESTS) {
-		report_deny(&exchange->report, "http", "too_many_requests",
-			    "the sandbox has reached its limit of %d requests at once", TENANT_MAX_REQUESTS);
+	tenancy_watch(exchange->connection->tenancy, &exchange->watcher, exchange_reload);
+	judge_head(exchange);
+	if (is_within_limits(exchange))
+		judge_or_gather(exchange);
+	else
 		exchange_answer(exchange, DENIAL_INTERNAL, 429);
-	} else if (verdict->body_limit) {
-		exchange_gather_body(exchange, verdict->body_limit, judge_body);
-	} else {
-		act_on_verdict(exchange);
-	}
 }

@@ -6,21 +6,21 @@ enum { MAX_INTERIM_RESPONSES = 256 };
 
 static bool keeps_tool(void *context, struct slice tool)
 {
-	return policy_lists_tool(context, tool);
+	return judgement_lists_tool(exchange_judgement(context), tool);
 }
 
 static bool filter_tools(struct exchange *exchange, struct error *err)
 {
 	struct flow *response = &exchange->response;
 	struct http_message *head = &response->head;
-	if (!exchange->verdict.filters_tools || !tool_filter_applies(head))
+	if (!exchange->judgement.own.filters_tools || !tool_filter_applies(head))
 		return true;
 	enum content_coding coding = content_coding_of(head);
 	if (coding == CONTENT_CODING_OTHER)
 		return error_invalid(err, "the server used a Content-Encoding that it was not offered");
 	if ((coding != CONTENT_CODING_IDENTITY &&
 	     !flow_add_filter(response, content_coding_decoder_new(coding))) ||
-	    !flow_add_filter(response, tool_filter_new(head, keeps_tool, &exchange->verdict)))
+	    !flow_add_filter(response, tool_filter_new(head, keeps_tool, exchange)))
 		return error_memory(err);
 	http_fields_remove(&head->fields, SLICE("content-encoding"));
 	head->body = HTTP_BODY_UNSIZED;
@@ -33,7 +33,7 @@ static void note_redirect(struct exchange *exchange)
 	const struct connection *connection = exchange->connection;
 	redirects_note(&connection->tenancy->tenant->redirects,
 		       http_fields_get(&exchange->response.head.fields, SLICE("location")),
-		       exchange->request.head.method, connection->access.host, exchange->verdict.log_path);
+		       exchange->request.head.method, connection->host, exchange->judgement.own.log_path);
 }
 
 void exchange_respond(struct exchange *exchange)
@@ -74,8 +74,8 @@ void exchange_answer(struct exchange *exchange, enum denial_kind kind, unsigned 
 					: kind == DENIAL_UPSTREAM ? "upstream_failed"
 								  : "internal_error"),
 		.reason = is_denied ? record->reason : record->error,
-		.rpc = exchange->verdict.rpc,
-		.is_graphql = exchange->verdict.is_graphql,
+		.rpc = exchange->judgement.own.rpc,
+		.is_graphql = exchange->judgement.own.is_graphql,
 	};
 	struct http_message head = { 0 };
 	struct slice body;

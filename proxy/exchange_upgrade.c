@@ -25,7 +25,7 @@ struct upgrade {
 
 static bool reads_client_messages(const struct exchange *exchange)
 {
-	return exchange->verdict.stream == POLICY_STREAM_MESSAGES ||
+	return exchange->judgement.own.stream == POLICY_STREAM_MESSAGES ||
 	       (exchange->credentials.keyring && credential_use_rewrites_messages(&exchange->credentials));
 }
 
@@ -51,7 +51,7 @@ void exchange_prepare_upgrade(struct exchange *exchange)
 	if (!http_message_upgrades(request) || request->body != HTTP_BODY_NONE)
 		request->upgrade = SLICE_EMPTY;
 	else if (websocket_is_requested(request) &&
-		 (exchange->verdict.stream != POLICY_STREAM_FREE || has_credentials))
+		 (exchange->judgement.own.stream != POLICY_STREAM_FREE || has_credentials))
 		websocket_narrow_request(request);
 	else if (leads_to_more_http(request->upgrade))
 		request->upgrade = websocket_is_requested(request) ? SLICE("websocket") : SLICE_EMPTY;
@@ -62,7 +62,7 @@ static void begin_report(struct upgrade *upgrade, struct report *report)
 	const struct exchange *exchange = upgrade->exchange;
 	report_begin(report, exchange->connection);
 	report->record.layer = "websocket";
-	report->record.path = exchange->verdict.log_path;
+	report->record.path = exchange->judgement.own.log_path;
 	report->record.address = exchange->report.record.address;
 }
 
@@ -109,10 +109,10 @@ static bool judge_client_message(void *context, struct websocket_message *messag
 	report.record.method = message->is_text ? SLICE("WEBSOCKET_TEXT") : SLICE("WEBSOCKET_BINARY");
 	report.record.bytes_sent = message->payload.len;
 	arena_free(&upgrade->scratch);
-	if (upgrade->exchange->verdict.stream == POLICY_STREAM_MESSAGES) {
+	if (upgrade->exchange->judgement.own.stream == POLICY_STREAM_MESSAGES) {
 		struct policy_message verdict;
-		policy_judge_message(&upgrade->exchange->verdict, message->is_text, message->payload,
-				     &upgrade->scratch, &verdict);
+		judgement_on_message(exchange_judgement(upgrade->exchange), message->is_text,
+				     message->payload, &upgrade->scratch, &verdict);
 		report_decide(&report, &verdict.decision);
 		report.record.operation_type = verdict.operation_type;
 		report.record.operation_name = verdict.operation_name;
@@ -178,7 +178,7 @@ static bool step_client_bytes(struct filter *filter, struct slice *in, UNUSED bo
 	if (in->len && !upgrade->has_judged_bytes) {
 		struct policy_decision decision;
 		struct report report;
-		policy_judge_stream(&upgrade->exchange->verdict, &upgrade->scratch, &decision);
+		judgement_on_stream(exchange_judgement(upgrade->exchange), &upgrade->scratch, &decision);
 		begin_report(upgrade, &report);
 		report_decide(&report, &decision);
 		if (!end_report(upgrade, &report, err))
@@ -275,9 +275,9 @@ bool exchange_start_upgrade(struct exchange *exchange, struct error *err)
 	};
 	exchange->upgrade = upgrade;
 	request->has_ended = request->is_finished = false;
-	if (websocket_is_requested(&request->head) && exchange->verdict.stream != POLICY_STREAM_BYTES)
+	if (websocket_is_requested(&request->head) && exchange->judgement.own.stream != POLICY_STREAM_BYTES)
 		return guard_websocket(upgrade, err);
-	return exchange->verdict.stream == POLICY_STREAM_FREE ||
+	return exchange->judgement.own.stream == POLICY_STREAM_FREE ||
 	       flow_add_filter(request, &upgrade->from_client) || error_memory(err);
 }
 

@@ -48,11 +48,13 @@ static bool run_filter(struct flow *flow, struct slice *in, struct error *err)
 	bool ok;
 	do {
 		buffer_clear(&out);
+		size_t offered = in->len;
 		ok = flow->filter->step(flow->filter, in, flow->has_ended, &out, err);
 		if (out.failed) {
 			ok = error_memory(err);
 			break;
 		}
+		flow->filter_intake = buffer_len(&out) ? 0 : flow->filter_intake + offered - in->len;
 		deliver(flow, buffer_slice(&out));
 		flow->filter_has_more = in->len || buffer_len(&out);
 	} while (ok && flow->filter_has_more && !is_congested(flow));

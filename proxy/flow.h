@@ -16,14 +16,20 @@ struct flow {
 	struct buffer held;
 	size_t hold_limit; /* the source is paused while more than this waits */
 	uint64_t bytes;
-	bool is_open;     /* the head has gone on, so the body may follow */
-	bool has_ended;   /* the source has delivered everything */
-	bool is_finished; /* and the reader has been sent it */
+	size_t filter_intake; /* since the filter last gave anything back: about what it holds */
+	bool is_open;         /* the head has gone on, so the body may follow */
+	bool has_ended;       /* the source has delivered everything */
+	bool is_finished;     /* and the reader has been sent it */
 	bool is_paused, filter_has_more;
 };
 
 void flow_init(struct flow *flow, struct loop *loop);
 void flow_free(struct flow *flow);
+
+static inline size_t flow_held_bytes(const struct flow *flow)
+{
+	return buffer_len(&flow->held) + flow->filter_intake;
+}
 
 /* Appends a stage. Takes the filter; NULL, from a failed allocation, gives false. */
 MUST_CHECK bool flow_add_filter(struct flow *flow, struct filter *filter);

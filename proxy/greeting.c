@@ -63,7 +63,7 @@ static bool on_hello(struct tls_greeter *greeter, SSL *ssl, struct slice server_
 	struct connection *connection = CONTAINER_OF(greeter, struct greeting, greeter)->connection;
 	bool is_ours = connection_check_server_name(connection, server_name);
 	return authority_certify(connection->tenancy->tenant->authority,
-				 is_ours ? connection->access.host : server_name, ssl);
+				 is_ours ? connection->host : server_name, ssl);
 }
 
 static void on_secured(struct link *link)
@@ -79,17 +79,16 @@ static void start_tls(struct greeting *greeting)
 {
 	struct connection *connection = greeting->connection;
 	greeting->greeter.hello = on_hello;
-	greeting->greeter.any_protocol = connection->access.other_bytes.verdict == POLICY_ALLOW;
+	greeting->greeter.any_protocol = connection_access(connection)->other_bytes.verdict == POLICY_ALLOW;
 	deadline_set(connection_loop(connection), &greeting->deadline, GREETING_SECONDS);
-	if (!link_start_tls(greeting->link,
-			    tls_accept(connection->tenancy->tenant->workforce->tls, &greeting->greeter)))
+	if (!link_start_tls(greeting->link, tls_accept(tenancy_tls(connection->tenancy), &greeting->greeter)))
 		hang_up(greeting, LINK_DROP);
 }
 
 static void refuse_other_bytes(struct greeting *greeting)
 {
 	struct connection *connection = greeting->connection;
-	const struct policy_decision *rule = &connection->access.other_bytes;
+	const struct policy_decision *rule = &connection_access(connection)->other_bytes;
 	if (rule->verdict == POLICY_ALLOW)
 		connection_deny(connection, "tls", "nested_tls", "the client began TLS inside TLS");
 	else

@@ -317,9 +317,11 @@ static bool open_session(struct http2_side *side)
 bool http2_side_start(struct http2_side *side, const struct http2_role *role, struct link *link)
 {
 	static const struct link_handler handler = { on_data, on_ended, on_failed, on_drained, NULL };
-	*side = (struct http2_side){
-		.role = role, .loop = link->group->loop, .link = link, .pump.run = on_pump
-	};
+	*side = (struct http2_side){ .role = role,
+				     .loop = link->group->loop,
+				     .budget = link->group->budget,
+				     .link = link,
+				     .pump.run = on_pump };
 	list_init(&side->streams);
 	list_init(&side->drained);
 	const nghttp2_settings_entry settings[] = {

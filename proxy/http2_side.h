@@ -18,6 +18,7 @@ struct http2_stream {
 	int32_t id; /* 0 until a request is submitted */
 
 	struct buffer output; /* waiting for the peer's window */
+	size_t budget_share;
 	struct arena trailer_arena;
 	struct http_fields trailers;
 	bool has_sent_head, has_output_ended, is_cut, was_congested;
@@ -45,6 +46,7 @@ struct http2_role {
 struct http2_side {
 	const struct http2_role *role;
 	struct loop *loop;
+	struct budget *budget;
 	struct link *link; /* NULL once closed */
 	nghttp2_session *session;
 	struct list streams, drained;

@@ -14,6 +14,14 @@ static void wake(struct http2_stream *stream)
 	loop_defer(stream->side->loop, &stream->side->pump);
 }
 
+static void check_budget(struct http2_stream *stream)
+{
+	if (!budget_update(stream->side->budget, &stream->budget_share, buffer_len(&stream->output))) {
+		stream->output.failed = true;
+		http2_stream_reset(stream, NGHTTP2_ENHANCE_YOUR_CALM);
+	}
+}
+
 struct http2_stream *http2_stream_new(struct http2_side *side)
 {
 	struct http2_stream *stream = malloc(sizeof *stream);
@@ -37,6 +45,7 @@ void http2_stream_free(struct http2_stream *stream)
 	list_remove(&stream->drained);
 	stream->side->stream_count--;
 	loop_return(stream->side->loop, &stream->output);
+	check_budget(stream);
 	arena_free(&stream->trailer_arena);
 	free(stream);
 }
@@ -92,6 +101,7 @@ int http2_stream_write_frame(UNUSED nghttp2_session *session, UNUSED nghttp2_fra
 	buffer_add(out, slice_of(header, FRAME_HEADER_SIZE));
 	buffer_add(out, slice_first(buffer_slice(&stream->output), len));
 	buffer_consume(&stream->output, len);
+	check_budget(stream);
 	if (!buffer_len(&stream->output)) {
 		loop_return(side->loop, &stream->output);
 		if (stream->was_congested)
@@ -150,6 +160,7 @@ void http2_stream_send_data(struct leg *leg, struct slice data)
 	if (!buffer_len(&stream->output))
 		http2_stream_resume(stream);
 	buffer_add(loop_borrow(stream->side->loop, &stream->output), data);
+	check_budget(stream);
 }
 
 void http2_stream_send_end(struct leg *leg, const struct http_fields *trailers)

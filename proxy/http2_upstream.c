@@ -56,9 +56,12 @@ static void send_head(struct leg *leg, const struct http_message *request)
 static void release(struct leg *leg)
 {
 	struct http2_stream *stream = http2_stream_of(leg);
-	if (stream->id && !(stream->has_output_ended && stream->has_input_ended))
+	struct http2_side *side = stream->side;
+	if (!stream->id)
+		http2_stream_free(stream);
+	else if (!stream->has_output_ended || !stream->has_input_ended)
 		http2_stream_reset(stream, NGHTTP2_CANCEL);
-	changed(stream->side);
+	changed(side);
 }
 
 static struct leg *open_leg(struct upstream *upstream)

@@ -20,7 +20,7 @@ struct arrival {
 
 static void report_loss(struct tenancy *tenancy, const char *cause)
 {
-	const struct audit_subject subject = { .sandbox = slice_of_string(tenancy->tenant->name) };
+	const struct audit_subject subject = tenancy_subject(tenancy);
 	struct report report;
 	report_begin_for(&report, tenancy, &subject);
 	report_deny(&report, "connect", "handoff_failed", "a connection was dropped unjudged: %s", cause);
@@ -36,8 +36,8 @@ static void report_query(struct tenancy *tenancy, struct slice packet)
 		report_loss(tenancy, "the supervisor's packet is malformed");
 		return;
 	}
-	const struct audit_subject subject = { .sandbox = slice_of_string(tenancy->tenant->name),
-					       .host = handoff.name };
+	struct audit_subject subject = tenancy_subject(tenancy);
+	subject.host = handoff.name;
 	struct report report;
 	report_begin_for(&report, tenancy, &subject);
 	report_deny(&report, "dns", arena_string(&arena, handoff.code), "%.*s", SLICE_ARGS(handoff.reason));

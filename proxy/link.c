@@ -31,6 +31,7 @@ static void destroy(struct link *link)
 	loop_return(group->loop, &link->input);
 	loop_return(group->loop, &link->staged);
 	loop_return(group->loop, &link->wire);
+	budget_update(group->budget, &link->budget_share, 0);
 	list_remove(&link->member);
 	free(link);
 	if (!--group->count && group->on_empty)
@@ -69,10 +70,20 @@ static void update_watch(struct link *link)
 		return;
 	bool has_room = !link->paused && buffer_len(&link->input) < INPUT_HIGH_WATER;
 	bool reads = !link->input_ended && (link->ending ? link->ending == LINK_LINGER : has_room);
-	if (!link->stream->ops->watch(link->stream, (reads ? EV_READ : 0) | (link->blocked ? EV_WRITE : 0))) {
+	short wanted = (reads ? EV_READ : 0) | (link->blocked ? EV_WRITE : 0);
+	if (!link->stream->ops->watch(link->stream, link->group->is_frozen ? 0 : wanted)) {
 		link->wire.failed = true;
 		loop_defer(loop_of(link), &link->flush);
 	}
+}
+
+static void check_budget(struct link *link)
+{
+	struct error err;
+	struct budget *budget = link->group->budget;
+	if (!budget_update(budget, &link->budget_share, buffer_len(&link->input) + buffer_len(&link->wire)) &&
+	    !budget_error(budget, &err))
+		fail(link, &err);
 }
 
 static bool is_listening(const struct link *link)
@@ -129,6 +140,7 @@ static void take_in(struct link *link, struct slice bytes)
 	/* A new owner is yet to see what is waiting, and hears of the end after that. */
 	if (link->input_ended && is_listening(link) && !list_is_linked(&link->replay.node))
 		link->handler->ended(link);
+	check_budget(link);
 	update_watch(link);
 }
 
@@ -220,7 +232,7 @@ static void encrypt_staged(struct link *link)
 /* False with errno when the stream has failed. */
 static bool send_wire(struct link *link)
 {
-	if (!buffer_len(&link->wire) || link->blocked)
+	if (!buffer_len(&link->wire) || link->blocked || link->group->is_frozen)
 		return true;
 	ssize_t sent = link->stream->ops->send(link->stream, buffer_slice(&link->wire));
 	if (sent < 0 && errno != EAGAIN && errno != EINTR)
@@ -265,6 +277,7 @@ static void on_flush(struct task *task)
 	else if (link->handshaking && !link->wire.failed)
 		send_wire(link); /* the alert that says why */
 
+	check_budget(link);
 	bool is_sent = !buffer_len(&link->wire);
 	bool lingers = link->ending == LINK_LINGER && !link->input_ended;
 	if (link->ending && (link->broken || link->ending == LINK_DROP || (is_sent && !lingers))) {
@@ -405,4 +418,14 @@ void link_group_fail(struct link_group *group, const struct error *err)
 {
 	LIST_EACH (node, &group->links)
 		fail(CONTAINER_OF(node, struct link, member), err);
+}
+
+void link_group_freeze(struct link_group *group, bool is_frozen)
+{
+	group->is_frozen = is_frozen;
+	LIST_EACH (node, &group->links) {
+		struct link *link = CONTAINER_OF(node, struct link, member);
+		update_watch(link);
+		loop_defer(group->loop, &link->flush);
+	}
 }

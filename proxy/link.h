@@ -5,6 +5,7 @@
  * a congested link, and resumes it on `drained`. */
 #pragma once
 
+#include "proxy/budget.h"
 #include "proxy/loop.h"
 #include "proxy/stream.h"
 
@@ -26,6 +27,8 @@ struct link_handler {
 /* The links of one sandbox on one loop, those that are closing included. */
 struct link_group {
 	struct loop *loop;
+	struct budget *budget;
+	bool is_frozen;
 	struct list links;
 	size_t count;
 	uint64_t bytes_sent;
@@ -55,6 +58,7 @@ struct link {
 	struct buffer staged;  /* plain text that is yet to be encrypted */
 	struct buffer wire;    /* ready to send */
 	struct slice incoming; /* what OpenSSL may read during this callback */
+	size_t budget_share;
 	struct task flush, replay;
 	struct deadline closing_deadline;
 	enum link_ending ending;
@@ -92,3 +96,6 @@ void link_close(struct link *link, enum link_ending ending);
 
 /* Fails every link of the group, and drops those that are closing. */
 void link_group_fail(struct link_group *group, const struct error *err);
+
+/* While a group is frozen, nothing is read from its links and nothing is sent. */
+void link_group_freeze(struct link_group *group, bool is_frozen);

@@ -13,8 +13,10 @@ enum {
 
 /* Hashed as bytes, so it has no padding. */
 struct origin_key {
-	const struct ip_range *ranges;
-	uint16_t scope, port, protocol, host_len;
+	const struct ip_range *ranges[2];
+	/* Ranges are told apart by their place in memory, which means something only within one revision. */
+	uint32_t revision, settings_generation;
+	uint16_t scopes[2], port, protocol, host_len;
 	uint8_t host[LONGEST_HOST + 1];
 };
 
@@ -131,7 +133,7 @@ static bool start_dial(struct origin *origin)
 	const struct dial_target target = {
 		.host = slice_of(key->host, key->host_len),
 		.port = key->port,
-		.tls = key->protocol >= POOL_TLS_HTTP1 ? origin->pool->tls : NULL,
+		.tls = key->protocol >= POOL_TLS_HTTP1 ? origin->pool->rulebook->settings->tls : NULL,
 		.alpn = key->protocol == POOL_TLS_ANY ? TLS_ALPN_HTTP : TLS_ALPN_HTTP1,
 	};
 	struct origin_dial *dial = malloc(sizeof *dial);
@@ -172,11 +174,23 @@ static void on_tend(struct task *task)
 	}
 }
 
+static void set_key_rules(struct origin_key *key, const struct access *access,
+			  const struct rulebook *rulebook)
+{
+	const struct policy_connection *both[] = { &access->own, access->ceiling };
+	for (size_t i = 0; i < COUNT_OF(both); i++) {
+		bool applies = both[i] && !access->own.host_loopback;
+		key->ranges[i] = applies ? both[i]->addresses.ranges : NULL;
+		key->scopes[i] = applies ? both[i]->addresses.scope : ADDRESS_NONE;
+	}
+	key->revision = key->ranges[0] || key->ranges[1] ? rulebook->revision : 0;
+	key->settings_generation = rulebook->settings->generation;
+}
+
 static struct origin *find_origin(struct pool *pool, const struct pool_destination *destination)
 {
 	struct origin_key key;
-	key.ranges = destination->rule.ranges;
-	key.scope = destination->rule.scope;
+	set_key_rules(&key, destination->access, pool->rulebook);
 	key.port = destination->port;
 	key.protocol = destination->protocol;
 	key.host_len = (uint16_t)destination->host.len;
@@ -279,9 +293,9 @@ void pool_forget(struct upstream *upstream)
 		tend_later(origin);
 }
 
-void pool_init(struct pool *pool, struct link_group *group, struct tls *tls)
+void pool_init(struct pool *pool, struct link_group *group)
 {
-	*pool = (struct pool){ .group = group, .tls = tls };
+	*pool = (struct pool){ .group = group };
 	list_init(&pool->idle);
 }
 

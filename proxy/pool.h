@@ -3,9 +3,10 @@
 #pragma once
 
 #include "common/table.h"
-#include "policy/address.h"
+#include "policy/ceiling.h"
 #include "proxy/dial.h"
 #include "proxy/leg.h"
+#include "proxy/rulebook.h"
 
 enum pool_protocol {
 	POOL_PLAIN_HTTP1,
@@ -18,14 +19,14 @@ struct pool_destination {
 	struct slice host;
 	uint16_t port;
 	enum pool_protocol protocol;
-	struct address_rule rule;
+	const struct access *access; /* of the pool's rulebook */
 };
 
 struct origin;
 
 struct pool {
 	struct link_group *group;
-	struct tls *tls;
+	const struct rulebook *rulebook; /* borrowed; its owner keeps it current */
 	struct table origins;
 	struct list idle; /* oldest first */
 	size_t idle_count;
@@ -52,12 +53,12 @@ struct pool_request {
 	struct list node;
 };
 
-void pool_init(struct pool *pool, struct link_group *group, struct tls *tls);
+void pool_init(struct pool *pool, struct link_group *group);
 
 /* Closes everything. No request may be waiting or under way. */
 void pool_close(struct pool *pool);
 
-/* `addresses` have passed the destination's rule. `done` may be called before this returns. */
+/* `addresses` have passed the destination's address rules. `done` may be called before this returns. */
 void pool_acquire(struct pool *pool, const struct pool_destination *destination,
 		  const struct address_set *addresses, struct pool_request *request);
 

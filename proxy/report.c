@@ -16,11 +16,22 @@ void report_begin_for(struct report *report, struct tenancy *tenancy, const stru
 	};
 }
 
+void report_refresh(struct report *report)
+{
+	struct ruling *ruling = connection_ruling(report->connection);
+	if (ruling == report->ruling)
+		return;
+	ruling_release(report->ruling);
+	report->ruling = ruling_hold(ruling);
+	report->record.subject = &ruling->subject;
+	report_decide(report, &ruling->access.own.decision);
+}
+
 void report_begin(struct report *report, struct connection *connection)
 {
-	report_begin_for(report, connection->tenancy, &connection->subject);
+	report_begin_for(report, connection->tenancy, NULL);
 	report->connection = connection;
-	report_decide(report, &connection->access.decision);
+	report_refresh(report);
 }
 
 void report_decide(struct report *report, const struct policy_decision *decision)
@@ -97,8 +108,32 @@ void report_watch(struct report *report)
 	deadline_set(&report->tenancy->worker->loop, &report->still_open, LONG_STREAM_SECONDS);
 }
 
+bool report_still_holds(struct report *report, const struct policy_decision *decision)
+{
+	const struct ruling *ruling = connection_ruling(report->connection);
+	const struct ip *address = ruling->access.own.host_loopback ? NULL : report->record.address;
+	const struct address_refusal *refusal =
+		address ? access_check_address(&ruling->access, address) : NULL;
+	if (decision->verdict != POLICY_DENY && !refusal)
+		return true;
+	/* The log must show that it was allowed, and for how long. */
+	if (list_is_linked(&report->still_open.node)) {
+		deadline_clear(&report->still_open);
+		on_still_open(&report->still_open);
+	}
+	if (decision->verdict == POLICY_DENY)
+		report_deny(report, decision->layer, "revoked",
+			    "revision %u of the policy no longer allows it: %.*s", ruling->rulebook->revision,
+			    SLICE_ARGS(decision->reason));
+	else
+		report_deny(report, "connect", "revoked", "under revision %u of the policy, its address %s",
+			    ruling->rulebook->revision, refusal->reason);
+	return false;
+}
+
 static void release(struct report *report)
 {
+	ruling_release(MOVE(report->ruling));
 	deadline_clear(&report->still_open);
 	free(MOVE(report->own_reason));
 	free(MOVE(report->own_error));

@@ -7,6 +7,7 @@
 struct report {
 	struct tenancy *tenancy;
 	struct connection *connection; /* may be NULL */
+	struct ruling *ruling;         /* the connection's, when the report began */
 	enum policy_verdict verdict;
 	struct audit_record record;
 	struct ip address;
@@ -18,6 +19,9 @@ struct report {
 /* It starts with the connection's own decision. */
 void report_begin(struct report *report, struct connection *connection);
 void report_begin_for(struct report *report, struct tenancy *tenancy, const struct audit_subject *subject);
+
+/* Starts from the connection's decision again, if a reload has come since. */
+void report_refresh(struct report *report);
 
 void report_decide(struct report *report, const struct policy_decision *decision);
 PRINTF(4)
@@ -33,6 +37,17 @@ MUST_CHECK bool report_check_log(struct report *report);
 
 /* Something is now flowing: if that lasts, it is logged while it does, and again at its end. */
 void report_watch(struct report *report);
+
+/* After a reload, given the new rules' decision: whether what was allowed may go on, the address included.
+ * If not, the report becomes the denial. */
+MUST_CHECK bool report_still_holds(struct report *report, const struct policy_decision *decision);
+
+/* The same for an address that was checked before a reload, and reached after it. */
+static inline bool report_address_holds(struct report *report)
+{
+	return report->ruling->rulebook == report->tenancy->rulebook ||
+	       report_still_holds(report, &connection_access(report->connection)->decision);
+}
 
 void report_end(struct report *report);
 

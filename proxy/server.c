@@ -12,6 +12,7 @@
 struct server {
 	struct loop loop;
 	struct workforce workforce;
+	struct settings *settings;
 };
 
 struct launcher {
@@ -19,7 +20,7 @@ struct launcher {
 	int socket;
 	struct event *event;
 	struct tenant *tenant;
-	struct task tenant_closed;
+	struct task tenant_adopted, tenant_closed;
 };
 
 /* A launcher that cannot be answered has left, which its socket will show. */
@@ -64,9 +65,14 @@ static bool open_tenant(struct launcher *launcher, const json_t *message, struct
 		return error_invalid(err, "a control message is out of turn");
 	if (RAND_priv_bytes(key, sizeof key) != 1)
 		return tls_library_failure("cannot make a key", err);
+	struct rulebook *rulebook =
+		rulebook_new(json_object_get(message, "policy"), launcher->server->settings, 1, err);
+	if (!rulebook)
+		return false;
 	struct tenant_terms terms = {
 		.name = control_text(message, "name"),
-		.policy = json_object_get(message, "policy"),
+		.rulebook = rulebook,
+		.adopted = &launcher->tenant_adopted,
 		.credentials = json_object_get(message, "credentials"),
 		.key = slice_of(key, sizeof key),
 		.handoff_socket = fd_move(&fds->fd[0]),
@@ -75,12 +81,17 @@ static bool open_tenant(struct launcher *launcher, const json_t *message, struct
 	struct tenant *tenant = launcher->tenant =
 		tenant_open(&launcher->server->workforce, &launcher->server->loop, &terms, err);
 	explicit_bzero(key, sizeof key);
-	if (!tenant)
-		return false;
+	rulebook_release(rulebook);
+	return tenant;
+}
+
+static void on_tenant_adopted(struct task *task)
+{
+	struct launcher *launcher = CONTAINER_OF(task, struct launcher, tenant_adopted);
+	struct tenant *tenant = launcher->tenant;
 	struct slice ca = authority_pem(tenant->authority);
 	answer(launcher, json_pack("{ssss%so}", "type", "ready", "ca", ca.at, ca.len, "environment",
 				   tenant->keyring ? keyring_environment(tenant->keyring) : json_object()));
-	return true;
 }
 
 static void on_message(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
@@ -100,8 +111,7 @@ static void on_message(UNUSED evutil_socket_t fd, UNUSED short events, void *arg
 static bool start(struct server *server, const struct server_config *config, struct launcher *launcher,
 		  struct error *err)
 {
-	if (!loop_init(&server->loop, err) ||
-	    !(server->workforce.tls = tls_new(config->upstream_roots, err)) ||
+	if (!loop_init(&server->loop, err) || !(server->settings = settings_import(config->settings, err)) ||
 	    !workforce_start(&server->workforce, config->worker_count, err))
 		return false;
 	launcher->event =
@@ -114,6 +124,7 @@ bool server_run(const struct server_config *config, int control_socket)
 	struct server server = { .workforce.log = config->log };
 	struct launcher launcher = { .server = &server,
 				     .socket = control_socket,
+				     .tenant_adopted.run = on_tenant_adopted,
 				     .tenant_closed.run = on_tenant_closed };
 	struct error err;
 	bool has_started = start(&server, config, &launcher, &err);
@@ -126,7 +137,7 @@ bool server_run(const struct server_config *config, int control_socket)
 	if (launcher.event)
 		event_free(launcher.event);
 	close(control_socket);
-	tls_free(server.workforce.tls);
+	settings_release(server.settings);
 	loop_free(&server.loop);
 	return has_started;
 }

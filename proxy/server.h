@@ -3,9 +3,11 @@
 
 #include "audit/log.h"
 
+#include <jansson.h>
+
 struct server_config {
 	struct audit_log *log;
-	struct slice upstream_roots; /* PEM; may be empty */
+	const json_t *settings; /* for settings_import */
 	size_t worker_count;
 };
 

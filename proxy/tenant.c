@@ -4,59 +4,6 @@
 
 #include <openssl/hmac.h>
 
-/* A closing sandbox's uploads go on for as long as they move, up to five seconds. */
-enum { GRACE_TICK_MS = 200, GRACE_TICKS = 25 };
-
-static void on_settle(struct task *task)
-{
-	struct tenancy *tenancy = CONTAINER_OF(task, struct tenancy, settle);
-	struct tenant *tenant = tenancy->tenant;
-	if (!tenancy->is_closing || tenancy->connection_count)
-		return;
-	pool_close(&tenancy->pool);
-	if (tenancy->links.count)
-		return;
-	if (tenancy->grace_timer)
-		event_free(tenancy->grace_timer);
-	worker_flush_log(tenancy->worker);
-	if (!--tenant->open_tenancies)
-		loop_post(tenant->control_loop, tenant->closed);
-}
-
-void tenancy_emptied(struct tenancy *tenancy)
-{
-	if (tenancy->is_closing)
-		loop_defer(&tenancy->worker->loop, &tenancy->settle);
-}
-
-static void cut_links(struct tenancy *tenancy)
-{
-	struct error err;
-	error_invalid(&err, "the sandbox has ended");
-	link_group_fail(&tenancy->links, &err);
-}
-
-static void on_grace_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
-{
-	struct tenancy *tenancy = argument;
-	if (tenancy->links.bytes_sent == tenancy->bytes_sent_at_tick || ++tenancy->grace_ticks >= GRACE_TICKS)
-		cut_links(tenancy);
-	tenancy->bytes_sent_at_tick = tenancy->links.bytes_sent;
-}
-
-static void on_close_tenancy(struct task *task)
-{
-	struct tenancy *tenancy = CONTAINER_OF(task, struct tenancy, close);
-	struct timeval tick = milliseconds(GRACE_TICK_MS);
-	tenancy->is_closing = true;
-	tenancy->links.on_empty = &tenancy->settle;
-	tenancy->bytes_sent_at_tick = tenancy->links.bytes_sent;
-	tenancy->grace_timer = event_new(tenancy->worker->loop.base, -1, EV_PERSIST, on_grace_tick, tenancy);
-	if (!tenancy->grace_timer || event_add(tenancy->grace_timer, &tick) != 0)
-		cut_links(tenancy);
-	tenancy_emptied(tenancy);
-}
-
 static void on_handoff(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
 {
 	struct tenant *tenant = argument;
@@ -65,13 +12,38 @@ static void on_handoff(UNUSED evutil_socket_t fd, UNUSED short events, void *arg
 }
 
 /* If this fails the supervisor's packets are never read, and so nothing is allowed. */
-static void on_open(struct task *task)
+void tenant_watch_supervisor(struct tenant *tenant)
 {
-	struct tenant *tenant = CONTAINER_OF(task, struct tenant, open);
-	tenant->handoff_event = event_new(tenant->home->worker->loop.base, tenant->handoff_socket,
-					  EV_READ | EV_PERSIST, on_handoff, tenant);
-	if (tenant->handoff_event)
+	if (!tenant->handoff_event)
+		tenant->handoff_event = event_new(tenant->home->worker->loop.base, tenant->handoff_socket,
+						  EV_READ | EV_PERSIST, on_handoff, tenant);
+	if (tenant->handoff_event && tenant->home->links.is_frozen)
+		event_del(tenant->handoff_event);
+	else if (tenant->handoff_event)
 		event_add(tenant->handoff_event, NULL);
+}
+
+static void on_adoption(struct task *task)
+{
+	struct tenant *tenant = CONTAINER_OF(task, struct tenant, adoption);
+	for (size_t i = 0; i < tenant->workforce->count; i++)
+		if (tenant->tenancies[i].adopted != tenant->changes)
+			return;
+	tenant->adopted->run(tenant->adopted);
+}
+
+void tenant_change(struct tenant *tenant, struct rulebook *rulebook, bool is_frozen)
+{
+	pthread_mutex_lock(&tenant->lock);
+	struct rulebook *old = tenant->rulebook;
+	tenant->rulebook = rulebook_hold(rulebook);
+	tenant->is_frozen = is_frozen;
+	tenant->changes++;
+	pthread_mutex_unlock(&tenant->lock);
+	rulebook_release(old);
+	tenant->usage.budget.limit = rulebook->settings->limits.buffered_bytes;
+	for (size_t i = 0; i < tenant->workforce->count; i++)
+		loop_post(&tenant->tenancies[i].worker->loop, &tenant->tenancies[i].adopt);
 }
 
 /* From the home worker, so that each tenancy hears of it after the last connection that it was sent. */
@@ -81,9 +53,9 @@ static void on_close(struct task *task)
 	if (tenant->handoff_event)
 		event_free(tenant->handoff_event);
 	shutdown(tenant->handoff_socket, SHUT_RD);
-	while (intake_receive(tenant) == INTAKE_RECEIVED)
+	while (!tenant->home->links.is_frozen && intake_receive(tenant) == INTAKE_RECEIVED)
 		continue;
-	for (size_t i = 0; i < tenant->workforce->count; i++)
+	for (size_t i = 0, count = tenant->workforce->count; i < count; i++)
 		loop_post(&tenant->tenancies[i].worker->loop, &tenant->tenancies[i].close);
 }
 
@@ -133,36 +105,35 @@ static bool open_keyring(struct tenant *tenant, struct tenant_terms *terms, stru
 static bool accept_terms(struct tenant *tenant, struct tenant_terms *terms, struct error *err)
 {
 	AUTO(derived_key_wipe) struct derived_key key = { 0 };
-	if (!(tenant->name = strdup(terms->name)))
+	if (!(tenant->name = strdup(terms->name)) ||
+	    (json_object_size(terms->labels) &&
+	     !(tenant->labels = json_dumps(terms->labels, JSON_COMPACT | JSON_ENSURE_ASCII))))
 		return error_memory(err);
 	if (evutil_make_socket_nonblocking(tenant->handoff_socket) != 0)
 		return error_errno(err, "cannot use the supervisor's socket");
-	return (tenant->policy = policy_import(terms->policy, err)) &&
-	       derive_key(terms->key, SLICE("authority"), &key, err) &&
+	return derive_key(terms->key, SLICE("authority"), &key, err) &&
 	       (tenant->authority = authority_new(key.bytes, err)) &&
 	       (!terms->credentials || open_keyring(tenant, terms, err));
 }
 
-static void tenant_init(struct tenant *tenant, const struct workforce *workforce)
+static void tenant_init(struct tenant *tenant, const struct workforce *workforce, struct tenant_terms *terms)
 {
 	static size_t opened;
 	tenant->workforce = workforce;
+	tenant->rulebook = rulebook_hold(terms->rulebook);
+	tenant->is_frozen = terms->is_frozen;
 	tenant->home = &tenant->tenancies[opened++ % workforce->count];
-	tenant->open.run = on_open;
+	tenant->handoff_socket = fd_move(&terms->handoff_socket);
 	tenant->close.run = on_close;
+	tenant->adoption.run = on_adoption;
+	tenant->adopted = terms->adopted;
 	tenant->open_tenancies = workforce->count;
+	pthread_mutex_init(&tenant->lock, NULL);
 	summary_init(&tenant->summary);
 	redirects_init(&tenant->redirects);
-	for (size_t i = 0; i < workforce->count; i++) {
-		struct tenancy *tenancy = &tenant->tenancies[i];
-		tenancy->tenant = tenant;
-		tenancy->worker = &workforce->workers[i];
-		tenancy->links.loop = &tenancy->worker->loop;
-		tenancy->close.run = on_close_tenancy;
-		tenancy->settle.run = on_settle;
-		list_init(&tenancy->links.links);
-		pool_init(&tenancy->pool, &tenancy->links, workforce->tls);
-	}
+	usage_init(&tenant->usage);
+	for (size_t i = 0; i < workforce->count; i++)
+		tenancy_init(&tenant->tenancies[i], tenant, &workforce->workers[i]);
 }
 
 struct tenant *tenant_open(const struct workforce *workforce, struct loop *control_loop,
@@ -170,9 +141,8 @@ struct tenant *tenant_open(const struct workforce *workforce, struct loop *contr
 {
 	struct tenant *tenant = calloc(1, sizeof *tenant + workforce->count * sizeof(struct tenancy));
 	if (tenant) {
-		tenant_init(tenant, workforce);
+		tenant_init(tenant, workforce, terms);
 		tenant->control_loop = control_loop;
-		tenant->handoff_socket = fd_move(&terms->handoff_socket);
 	}
 	bool is_open = tenant ? accept_terms(tenant, terms, err) : error_memory(err);
 	fd_closep(&terms->handoff_socket);
@@ -181,7 +151,7 @@ struct tenant *tenant_open(const struct workforce *workforce, struct loop *contr
 		tenant_free(tenant);
 		return NULL;
 	}
-	loop_post(&tenant->home->worker->loop, &tenant->open);
+	tenant_change(tenant, terms->rulebook, terms->is_frozen);
 	return tenant;
 }
 
@@ -193,12 +163,15 @@ void tenant_free(struct tenant *tenant)
 		event_free(tenant->broker_event);
 	if (tenant->keyring)
 		keyring_free(tenant->keyring);
-	if (tenant->policy)
-		policy_free(tenant->policy);
+	for (size_t i = 0; i < tenant->workforce->count; i++)
+		rulebook_release(tenant->tenancies[i].rulebook);
+	rulebook_release(tenant->rulebook);
 	authority_free(tenant->authority);
 	summary_free(&tenant->summary);
 	redirects_free(&tenant->redirects);
+	usage_free(&tenant->usage);
 	fd_closep(&tenant->handoff_socket);
+	free(tenant->labels);
 	free(tenant->name);
 	free(tenant);
 }

@@ -17,6 +17,8 @@ struct tunnel {
 	struct report report;
 	struct route route;
 	struct dial dial;
+	struct watcher watcher;
+	enum policy_handling handling;
 	enum { TUNNEL_UNDIALLED, TUNNEL_DIALLING, TUNNEL_CONNECTED, TUNNEL_FAILED } state;
 	bool client_ended, server_ended;
 
@@ -32,6 +34,7 @@ struct tunnel {
 
 static void tunnel_free(struct tunnel *tunnel)
 {
+	list_remove(&tunnel->watcher.node);
 	event_del(&tunnel->silence);
 	route_cancel(&tunnel->route);
 	dial_cancel(&tunnel->dial);
@@ -140,6 +143,10 @@ static void on_dialled(struct dial *dial, struct link *link, const struct ip *ad
 	tunnel->server = link;
 	report_address(&tunnel->report, address);
 	report_watch(&tunnel->report);
+	if (!report_address_holds(&tunnel->report)) {
+		finish(tunnel, LINK_DROP);
+		return;
+	}
 	link_hand_over(link, &handler, tunnel);
 	link_splice(link, tunnel->client);
 	link_replay(tunnel->client);
@@ -153,9 +160,9 @@ static void on_routed(struct route *route, const struct address_set *addresses)
 	uint8_t alpn[1 + UINT8_MAX] = { (uint8_t)protocol.len };
 	memcpy(alpn + 1, protocol.at, protocol.len);
 	const struct dial_target target = {
-		.host = connection->access.host,
-		.port = connection->access.port,
-		.tls = connection->is_tls ? connection->tenancy->tenant->workforce->tls : NULL,
+		.host = connection->host,
+		.port = connection->port,
+		.tls = connection->is_tls ? tenancy_tls(connection->tenancy) : NULL,
 		.alpn = slice_of(alpn, protocol.len ? 1 + protocol.len : 0),
 	};
 	if (addresses && dial_start(&tunnel->dial, &connection->tenancy->links, &target, addresses))
@@ -198,7 +205,7 @@ static enum screening screen_hello(struct tunnel *tunnel, struct slice first)
 {
 	struct connection *connection = tunnel->connection;
 	if (!tunnel->hello)
-		tunnel->hello = tls_accept(connection->tenancy->tenant->workforce->tls, &tunnel->greeter);
+		tunnel->hello = tls_accept(tenancy_tls(connection->tenancy), &tunnel->greeter);
 	bool is_incomplete = tunnel->hello && tls_peek(tunnel->hello, slice_after(first, tunnel->hello_len));
 	tunnel->hello_len = first.len;
 	if (is_incomplete && first.len < LONGEST_HELLO)
@@ -215,7 +222,7 @@ static enum screening screen(struct tunnel *tunnel, struct slice first)
 	enum sniff_result kind = sniff(first);
 	if (kind == SNIFF_UNDECIDED)
 		return SCREEN_UNDECIDED;
-	if (tunnel->connection->access.handling == POLICY_PARSE)
+	if (tunnel->handling == POLICY_PARSE)
 		return kind == SNIFF_OTHER ? SCREEN_RELAY : SCREEN_READ;
 	return kind == SNIFF_TLS ? screen_hello(tunnel, first) : SCREEN_RELAY;
 }
@@ -241,6 +248,35 @@ static void on_client_data(struct link *link, struct slice *in)
 	}
 }
 
+static void on_reload(struct watcher *watcher)
+{
+	struct tunnel *tunnel = CONTAINER_OF(watcher, struct tunnel, watcher);
+	struct connection *connection = tunnel->connection;
+	const struct policy_connection *access = connection_access(connection);
+	struct link *client = tunnel->client;
+	if (!tunnel->is_screened && tunnel->state == TUNNEL_UNDIALLED) {
+		report_drop(&tunnel->report);
+		connection_dispatch(connection, client);
+		tunnel_free(tunnel);
+		return;
+	}
+	struct policy_decision decision = access->decision;
+	if (decision.verdict == POLICY_ALLOW && access->handling < tunnel->handling)
+		decision = (struct policy_decision){
+			.layer = "connect",
+			.reason = SLICE("it was relayed unread, and the new rules would read it")
+		};
+	else if (decision.verdict == POLICY_ALLOW && access->handling == POLICY_PARSE)
+		decision = access->other_bytes;
+	if (report_still_holds(&tunnel->report, &decision))
+		return;
+	/* A client that has yet to speak may be about to make a request that is allowed. */
+	if (tunnel->is_screened)
+		finish(tunnel, LINK_DROP);
+	else
+		give_to_greeting(tunnel);
+}
+
 void tunnel_start(struct connection *connection, struct link *link)
 {
 	static const struct link_handler handler = { on_client_data, on_ended, on_failed, on_drained, NULL };
@@ -254,7 +290,9 @@ void tunnel_start(struct connection *connection, struct link *link)
 	tunnel->route.done = on_routed;
 	tunnel->dial.done = on_dialled;
 	tunnel->greeter.hello = on_hello;
-	tunnel->is_screened = connection->access.handling == POLICY_TCP;
+	tunnel->handling = connection_access(connection)->handling;
+	tunnel->is_screened = tunnel->handling == POLICY_TCP;
+	tenancy_watch(connection->tenancy, &tunnel->watcher, on_reload);
 	report_begin(&tunnel->report, connection);
 	evtimer_assign(&tunnel->silence, connection_loop(connection)->base, on_silence, tunnel);
 	link_hand_over(link, &handler, tunnel);

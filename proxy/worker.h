@@ -5,7 +5,6 @@
 #include "audit/record.h"
 #include "dnspin/resolver.h"
 #include "proxy/loop.h"
-#include "proxy/tls.h"
 
 struct worker {
 	struct loop loop;
@@ -23,7 +22,7 @@ struct worker {
 /* All that the sandboxes of one proxy share. */
 struct workforce {
 	struct audit_log *log;
-	struct tls *tls;
+
 	struct worker *workers;
 	size_t count;
 };

@@ -1,0 +1,38 @@
+/* What one sandbox may take of a proxy, so that it cannot starve another. */
+#pragma once
+
+#include "common/table.h"
+#include "proxy/budget.h"
+
+#include <pthread.h>
+
+struct limits {
+	size_t connections;
+	size_t requests;            /* under way at once */
+	size_t requests_per_second; /* new connections count too */
+	size_t buffered_bytes;
+	size_t names_per_minute; /* distinct hosts */
+};
+
+#define DEFAULT_LIMITS ((struct limits){ 8192, 8192, 200000, 256 * MIB, 4096 })
+
+#define TOO_FAST "the sandbox has reached its limit of %zu requests and connections a second"
+
+/* What it has taken. Shared by all threads. */
+struct usage {
+	_Atomic size_t connections, requests;
+	struct budget budget;
+	_Atomic uint64_t rate_window; /* the second, and in the low half how many requests began in it */
+
+	pthread_mutex_t names_lock;
+	uint64_t names_minute;
+	struct table names;
+};
+
+void usage_init(struct usage *usage);
+void usage_free(struct usage *usage);
+
+/* Each counts one more, and says whether that is within the limit. */
+MUST_CHECK bool usage_admits_request(struct usage *usage, const struct limits *limits, uint64_t now_ms);
+MUST_CHECK bool usage_admits_name(struct usage *usage, const struct limits *limits, struct slice name,
+				  uint64_t now_ms);
