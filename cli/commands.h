@@ -4,3 +4,4 @@
 enum { EXIT_USAGE = 2 };
 
 int command_help(int argc, char **argv);
+int command_policy(int argc, char **argv);

@@ -11,6 +11,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "policy", command_policy, "Validate a policy, or explain what it decides" },
 	{ "help", command_help, "Show this text" },
 };
 

@@ -72,6 +72,17 @@ bool arena_copy(struct arena *arena, struct slice bytes, struct slice *copy)
 	return string;
 }
 
+bool arena_copy_lower(struct arena *arena, struct slice bytes, struct slice *copy)
+{
+	char *string = arena_string(arena, bytes);
+	if (!string)
+		return false;
+	for (size_t i = 0; i < bytes.len; i++)
+		string[i] = (char)ascii_lower(bytes.at[i]);
+	*copy = slice_of(string, bytes.len);
+	return true;
+}
+
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
 	va_list arguments;

@@ -29,6 +29,7 @@ void *arena_array(struct arena *arena, size_t count, size_t size);
 
 /* The copy is followed by a NUL that its length leaves out. */
 MUST_CHECK bool arena_copy(struct arena *arena, struct slice bytes, struct slice *copy);
+MUST_CHECK bool arena_copy_lower(struct arena *arena, struct slice bytes, struct slice *copy);
 
 char *arena_string(struct arena *arena, struct slice bytes);
 PRINTF(2) char *arena_printf(struct arena *arena, const char *format, ...);

@@ -8,6 +8,23 @@ int ascii_hex_value(uint8_t byte)
 	return byte >= 'a' && byte <= 'f' ? byte - 'a' + 10 : -1;
 }
 
+bool slice_from_hex(struct slice hex, uint8_t *bytes)
+{
+	for (size_t i = 0; i < hex.len / 2; i++) {
+		int high = ascii_hex_value(hex.at[2 * i]), low = ascii_hex_value(hex.at[2 * i + 1]);
+		if (high < 0 || low < 0)
+			return false;
+		bytes[i] = (uint8_t)(high * 16 + low);
+	}
+	return hex.len % 2 == 0;
+}
+
+int slice_compare(struct slice a, struct slice b)
+{
+	int order = a.len && b.len ? memcmp(a.at, b.at, size_min(a.len, b.len)) : 0;
+	return order ? order : (a.len > b.len) - (a.len < b.len);
+}
+
 bool slice_equal_nocase(struct slice a, struct slice b)
 {
 	if (a.len != b.len)

@@ -77,6 +77,12 @@ static inline bool ascii_is_alphanumeric(uint8_t byte)
 /* The value of a hexadecimal digit, or -1. */
 int ascii_hex_value(uint8_t byte);
 
+/* Writes hex.len / 2 bytes. False unless it is all pairs of hexadecimal digits. */
+MUST_CHECK bool slice_from_hex(struct slice hex, uint8_t *bytes);
+
+/* Orders as memcmp does, with a prefix before what it begins. */
+int slice_compare(struct slice a, struct slice b);
+
 /* Case is folded for ASCII only. */
 bool slice_equal_nocase(struct slice a, struct slice b);
 bool slice_starts_with_nocase(struct slice s, struct slice prefix);

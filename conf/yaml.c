@@ -28,7 +28,11 @@ void conf_write_error(struct error *err, const struct conf_node *where, const ch
 	va_start(arguments, format);
 	vsnprintf(text, sizeof text, format, arguments);
 	va_end(arguments);
-	error_write(err, ERROR_INVALID, "%s:%u:%u: %s", where->source, where->line, where->column, text);
+	if (where->line)
+		error_write(err, ERROR_INVALID, "%s:%u:%u: %s", where->source, where->line, where->column,
+			    text);
+	else
+		error_write(err, ERROR_INVALID, "%s: %s", where->source, text);
 }
 
 static struct conf_node place_of(const struct loader *l, yaml_mark_t mark)

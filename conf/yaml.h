@@ -17,7 +17,7 @@ struct conf_node {
 	enum conf_kind kind;
 	enum conf_scalar scalar;
 	const char *source;
-	unsigned line, column; /* from 1 */
+	unsigned line, column; /* from 1; 0 for what came from a command line */
 	struct slice text;     /* a scalar's, followed by a NUL; it holds none */
 	/* A sequence has `count` items. A mapping has `count` pairs: a scalar key, then its value. */
 	const struct conf_node **items;

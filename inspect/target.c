@@ -16,8 +16,7 @@ static enum byte_kind kind_of(uint8_t byte)
 		[','] = BYTE_RESERVED,   ['='] = BYTE_RESERVED,   [':'] = BYTE_RESERVED,
 		['@'] = BYTE_RESERVED,
 	};
-	uint8_t lower = byte | 0x20;
-	return (lower >= 'a' && lower <= 'z') || (byte >= '0' && byte <= '9') ? BYTE_UNRESERVED : marks[byte];
+	return ascii_is_alphanumeric(byte) ? BYTE_UNRESERVED : marks[byte];
 }
 
 /* The byte that the `%` at `at` stands for, or -1. */
@@ -159,26 +158,26 @@ static bool resolve(struct slice path, bool keeps_reserved, struct slice suffix,
 	return true;
 }
 
-/* Moves "scheme://authority" out of *text, if it is there. */
-static void cut_origin(struct slice *text, struct slice *scheme, struct slice *authority)
+bool target_cut_origin(struct slice *text, struct slice *scheme, struct slice *authority)
 {
 	size_t end = 0;
 	while (end < text->len && kind_of(text->at[end]) == BYTE_UNRESERVED)
 		end++;
 	struct slice rest = slice_after(*text, end);
 	if (!end || !slice_skip(&rest, SLICE("://")))
-		return;
+		return false;
 	*scheme = slice_first(*text, end);
 	for (end = 0; end < rest.len && rest.at[end] != '/' && rest.at[end] != '?';)
 		end++;
 	*authority = slice_first(rest, end);
 	*text = slice_after(rest, end);
+	return true;
 }
 
 struct slice target_bare_path(struct slice text)
 {
 	struct slice scheme, authority, path;
-	cut_origin(&text, &scheme, &authority);
+	target_cut_origin(&text, &scheme, &authority);
 	slice_cut(&text, '?', &path);
 	slice_cut(&path, '#', &text);
 	return slice_first(text, TARGET_MAX_PATH);
@@ -190,7 +189,7 @@ static bool find_origin_form(struct slice text, struct arena *arena, struct targ
 		if (text.at[i] <= ' ' || text.at[i] > '~' || text.at[i] == '#')
 			return error_invalid(
 				err, "the target has a space, a #, or a byte that is not printable ASCII");
-	cut_origin(&text, &target->scheme, &target->authority);
+	target_cut_origin(&text, &target->scheme, &target->authority);
 	target->sent = text;
 	if (slice_starts_with(text, SLICE("/")))
 		return true;

@@ -21,6 +21,9 @@ struct target {
 MUST_CHECK bool target_parse(struct slice text, struct arena *arena, struct target *target,
 			     struct error *err);
 
+/* Moves "scheme://authority" out of *text. False, changing nothing, if it is not there. */
+bool target_cut_origin(struct slice *text, struct slice *scheme, struct slice *authority);
+
 /* What is safe to log of any target, however malformed: no authority, query or fragment. */
 struct slice target_bare_path(struct slice text);
 

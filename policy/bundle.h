@@ -47,7 +47,8 @@ struct policy_sandbox {
 	bool landlock_required;
 	const char *run_as_user, *run_as_group; /* NULL, "sandbox", or a number from 1 to 4294967294 */
 	bool has_network_entries;
-	struct policy_strings binaries;  /* the glob-free paths that entries name, and where they lead */
+	struct policy_strings
+		binaries; /* the paths and globs that name some programs, and where the paths lead */
 	struct policy_strings providers; /* those that a `credential_binding` names */
 };
 

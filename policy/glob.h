@@ -5,13 +5,15 @@
 #include "common/arena.h"
 
 enum glob_syntax {
-	GLOB_PATH,     /* `*` stops at `/` */
-	GLOB_NAME,     /* `*` stops at `.` */
-	GLOB_HOST,     /* NAME if it holds `*`, else text; folded to lower case, as values must be */
-	GLOB_BINARY,   /* PATH if it holds `*`, else text */
-	GLOB_METHOD,   /* `*` alone is anything; all else is text */
-	GLOB_WILDCARD, /* as fnmatch: `*` is anything, and there are no braces */
-	GLOB_ROUTE,    /* WILDCARD, but empty is anything, and a final `**` segment may be absent */
+	GLOB_PATH,      /* `*` stops at `/` */
+	GLOB_NAME,      /* `*` stops at `.` */
+	GLOB_HOST,      /* NAME if it holds `*`, else text; folded to lower case, as values must be */
+	GLOB_BINARY,    /* PATH if it holds `*`, else text */
+	GLOB_TEXT,      /* PATH, but `**` is anything wherever it stands */
+	GLOB_WIDE_TEXT, /* TEXT, and so is `*` */
+	GLOB_METHOD,    /* `*` alone is anything; all else is text */
+	GLOB_WILDCARD,  /* as fnmatch: `*` is anything, and there are no braces */
+	GLOB_ROUTE,     /* WILDCARD, but empty is anything, and a final `**` segment may be absent */
 };
 
 enum { GLOB_MAX_LENGTH = 4096, GLOB_MAX_ALTERNATIVES = 1024, GLOB_MAX_ACTIVE = 512 };
@@ -43,6 +45,7 @@ struct glob_state {
 struct glob {
 	const struct glob_state *states; /* the first is the start */
 	const uint32_t *ids;
+	size_t id_count;
 	const struct glob_class *classes;
 	uint8_t separator;
 	bool has_fault; /* a pattern was left out */
@@ -72,6 +75,7 @@ struct glob_hits {
 
 /* Finds the sound patterns that match; false on failure. glob_next then gives each id at least once. */
 MUST_CHECK bool glob_search(const struct glob *glob, struct slice value, struct glob_hits *hits);
+size_t glob_hit_count(const struct glob_hits *hits);
 bool glob_next(struct glob_hits *hits, uint32_t *id);
 
 /* Whether a state that is entered by a byte, or loops on one, takes this one. */

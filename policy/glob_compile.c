@@ -95,6 +95,7 @@ static bool lay_out(struct glob *glob, struct glob_parser *parser, struct buffer
 	build(&b, b.states, 0);
 	glob->states = b.states;
 	glob->ids = ids;
+	glob->id_count = count;
 	glob->classes = (const void *)classes.at;
 	return true;
 }

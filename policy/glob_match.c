@@ -108,6 +108,14 @@ bool glob_search(const struct glob *glob, struct slice value, struct glob_hits *
 	return !live.overflowed && !slice_has_byte(value, 0);
 }
 
+size_t glob_hit_count(const struct glob_hits *hits)
+{
+	size_t count = 0;
+	for (uint32_t i = 0; i < hits->count; i++)
+		count += hits->glob->states[hits->states[i]].id_count;
+	return count;
+}
+
 bool glob_next(struct glob_hits *hits, uint32_t *id)
 {
 	if (!hits->count)

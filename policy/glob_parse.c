@@ -148,16 +148,17 @@ static void emit(struct glob_parser *p, const struct tokens *in)
 {
 	uint16_t *out = (void *)buffer_reserve(&p->sequences, (in->count + 1) * sizeof *out);
 	uint8_t separator = glob_separator(p->syntax);
+	bool is_wide = p->syntax == GLOB_WIDE_TEXT;
 	size_t count = 0;
 	if (!out)
 		return;
 	for (size_t i = 0; i < in->count; i++) {
 		bool is_last = i + 1 == in->count;
 		if (in->items[i] != DOUBLE_STAR) {
-			out[count++] = in->items[i];
+			out[count++] = in->items[i] == GLOB_STAR && is_wide ? GLOB_REST : in->items[i];
 		} else if ((i && in->items[i - 1] != separator) ||
 			   (!is_last && in->items[i + 1] != separator)) {
-			out[count++] = GLOB_STAR;
+			out[count++] = is_wide || p->syntax == GLOB_TEXT ? GLOB_REST : GLOB_STAR;
 		} else {
 			out[count++] = GLOB_REST;
 			if (!is_last && separator == '/') {
@@ -238,7 +239,7 @@ enum glob_fault glob_parse(struct glob_parser *p, struct slice pattern)
 	tokens.count = 0;
 	if (pattern.len > GLOB_MAX_LENGTH)
 		return GLOB_TOO_LARGE;
-	if (syntax == GLOB_PATH || syntax == GLOB_NAME ||
+	if (syntax == GLOB_PATH || syntax == GLOB_NAME || syntax == GLOB_TEXT || syntax == GLOB_WIDE_TEXT ||
 	    ((syntax == GLOB_HOST || syntax == GLOB_BINARY) && slice_has_byte(pattern, '*')))
 		return parse_glob(p, pattern, &tokens);
 

@@ -14,6 +14,9 @@ struct policy *policy_import(const json_t *exported, struct error *err);
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
+/* A JSON Schema of the language, for editors. NULL when out of memory. */
+json_t *policy_json_schema(void);
+
 enum policy_verdict {
 	POLICY_DENY,
 	POLICY_ALLOW,
@@ -62,6 +65,7 @@ struct policy_connection {
 	const struct policy_middleware **middlewares;
 	size_t middleware_count;
 	bool reads_path;
+	bool has_credentials; /* and no leave to relay unread bytes beside them */
 };
 
 /* `host` is a name, or an IP address without brackets. *out does not borrow from `program` or `host`. */
@@ -96,7 +100,8 @@ enum policy_stream {
 
 struct policy_request {
 	struct policy_decision decision;
-	unsigned status; /* for a denial: 400, 403, 413 or 421. `rpc` may call for 200 instead. */
+	unsigned status;   /* for a denial; `rpc` may call for 200 instead */
+	bool is_malformed; /* denied because it cannot be read safely, and not by a rule */
 
 	/* Not zero: nothing is decided yet. Read the body and call policy_judge_body. Stop reading once
 	 * it is longer than this, and pass what there is: it is then denied, unless `body_optional`. */
@@ -109,8 +114,8 @@ struct policy_request {
 	struct slice path;          /* canonical */
 	struct slice target;        /* to send upstream: origin form, with the query */
 	struct slice judged_target; /* send this one instead if a credential's binding read the path */
-	const struct policy_credentials *credentials; /* never NULL */
-	bool body_replaced;                           /* by a middleware: send `body` instead */
+	const struct policy_credentials *credentials;
+	bool body_replaced; /* by a middleware: send `body` instead */
 	struct slice body;
 	enum policy_stream stream; /* if http_message_upgrades() */
 	bool filters_tools;        /* the reply may list tools: keep those that pass policy_lists_tool */
@@ -137,9 +142,11 @@ void policy_judge_body(struct policy_request *request, struct slice body, struct
 /* Whether some call of this tool could be allowed where `request` was. */
 bool policy_lists_tool(const struct policy_request *request, struct slice name);
 
-/* After an upgrade */
+/* The allow rule that comes closest to admitting a request that none admitted, or NULL. It looks at every
+ * rule, so it is for explanations and not for live traffic. */
+const struct conf_node *policy_nearest_rule(const struct policy_request *request);
 
-#define POLICY_MAX_MESSAGE (4 * MIB)
+/* After an upgrade */
 
 struct policy_message {
 	struct policy_decision decision;

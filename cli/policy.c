@@ -1,0 +1,98 @@
+/* `postern policy`, and its subcommands `validate` and `schema`. */
+#include "cli/policy.h"
+
+#include "cli/commands.h"
+#include "common/file.h"
+#include "common/text.h"
+
+#include <stdio.h>
+
+/* Without a prefix, so that editors can jump to FILE:LINE:COLUMN. */
+static void write_line(int fd, const char *first, const char *second)
+{
+	AUTO(buffer_free) struct buffer line = buffer_with_limit(64 * KIB);
+	text_add_printable(&line, slice_of_string(first));
+	buffer_printf(&line, "%s\n", second);
+	file_write_all(fd, buffer_slice(&line));
+}
+
+void command_policy_report_warnings(const struct policy_bundle *bundle)
+{
+	struct policy_strings warnings = policy_bundle_warnings(bundle);
+	for (size_t i = 0; i < warnings.count; i++)
+		write_line(STDERR_FILENO, warnings.items[i], "");
+}
+
+static bool validate_file(const char *path)
+{
+	AUTO(policy_bundle_freep) struct policy_bundle *bundle = policy_bundle_new();
+	struct error err;
+	bool is_valid = (bundle || error_memory(&err)) && policy_bundle_add_file(bundle, path, &err) &&
+			policy_bundle_finish(bundle, false, &err);
+	if (is_valid) {
+		command_policy_report_warnings(bundle);
+		write_line(STDOUT_FILENO, path, ": valid");
+	} else {
+		write_line(STDERR_FILENO, err.cause, "");
+	}
+	return is_valid;
+}
+
+static int validate(int argc, char **argv)
+{
+	int status = EXIT_SUCCESS;
+	if (argc < 2) {
+		report("usage: postern policy validate FILE...");
+		return EXIT_USAGE;
+	}
+	for (int i = 1; i < argc; i++)
+		if (!validate_file(argv[i]))
+			status = EXIT_FAILURE;
+	return status;
+}
+
+static int print_schema(UNUSED int argc, UNUSED char **argv)
+{
+	json_auto_t *schema = policy_json_schema();
+	return !json_dumpf(schema, stdout, JSON_INDENT(2)) && puts("") != EOF ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static const struct subcommand {
+	const char *name, *arguments;
+	int (*run)(int argc, char **argv);
+	bool has_own_help;
+	const char *summary;
+} subcommands[] = {
+	{ "validate", "FILE...", validate, false, "Report errors and warnings, as FILE:LINE:COLUMN: cause" },
+	{ "check", "[OPTION...] METHOD URL", command_policy_check, true, "Explain one decision, offline" },
+	{ "schema", "", print_schema, false, "Print a JSON Schema of policies, for editors" },
+};
+
+static int print_usage(FILE *to, int status)
+{
+	fputs("usage: postern policy COMMAND [ARGUMENT...]\n\n", to);
+	for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+		fprintf(to, "  %s %-*s %s\n", subcommands[i].name, 28 - (int)strlen(subcommands[i].name),
+			subcommands[i].arguments, subcommands[i].summary);
+	return status;
+}
+
+static bool is_help(const char *argument)
+{
+	return argument && (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0);
+}
+
+int command_policy(int argc, char **argv)
+{
+	if (argc < 2)
+		return print_usage(stderr, EXIT_USAGE);
+	if (is_help(argv[1]))
+		return print_usage(stdout, EXIT_SUCCESS);
+	for (const struct subcommand *command = subcommands; command < subcommands + COUNT_OF(subcommands);
+	     command++)
+		if (strcmp(argv[1], command->name) == 0)
+			return is_help(argv[2]) && !command->has_own_help ? print_usage(stdout, EXIT_SUCCESS)
+									  : command->run(argc - 1, argv + 1);
+	report("there is no command `policy %s`; see `postern policy --help`", argv[1]);
+	return EXIT_USAGE;
+}
