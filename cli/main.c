@@ -12,6 +12,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "policy", command_policy, "Validate a policy, or explain what it decides" },
+	{ "doctor", command_doctor, "Check what this machine supports" },
 	{ "help", command_help, "Show this text" },
 };
 

@@ -1,6 +1,7 @@
 #include "sandbox-setup/account.h"
 
 #include "common/file.h"
+#include "sandbox-setup/namespaces.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -101,7 +102,7 @@ bool account_map(const struct account *account, pid_t child, struct error *err)
 					  : write_setting(child, "setgroups", SLICE("deny")) &&
 						    map_one(child, "uid_map", account->uid, geteuid()) &&
 						    map_one(child, "gid_map", account->gid, getegid());
-	return mapped || error_errno(err, "cannot map the sandbox's user (see `postern doctor`)");
+	return mapped || namespaces_refused("map the sandbox's user", err);
 }
 
 int account_open_mapping(const struct account *account, uid_t owner, gid_t group)
@@ -127,6 +128,14 @@ int account_open_mapping(const struct account *account, uid_t owner, gid_t group
 	return mapping;
 }
 
+bool account_drop_privileges(struct error *err)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	return (syscall(SYS_capset, &header, none) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) ||
+	       error_errno(err, "cannot drop capabilities");
+}
+
 bool account_assume(const struct account *account, struct error *err)
 {
 	/* With an empty bounding set, even uid 0 gains nothing from exec. */
@@ -139,8 +148,5 @@ bool account_assume(const struct account *account, struct error *err)
 	if ((account->privileged && uid != 0 && setgroups(0, NULL) != 0) || setresgid(gid, gid, gid) != 0 ||
 	    setresuid(uid, uid, uid) != 0)
 		return error_errno(err, "cannot become user %u", uid);
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	return (syscall(SYS_capset, &header, none) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) ||
-	       error_errno(err, "cannot drop capabilities");
+	return account_drop_privileges(err);
 }

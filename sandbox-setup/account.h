@@ -30,5 +30,8 @@ MUST_CHECK bool account_map(const struct account *account, pid_t child, struct e
 /* A user namespace for an idmapped mount, in which the account stands for `owner`. -1 with errno. */
 int account_open_mapping(const struct account *account, uid_t owner, gid_t group);
 
-/* Takes the account's ids, and gives up every capability and the means to gain one. */
+/* Gives up every capability and the means to gain one. */
+MUST_CHECK bool account_drop_privileges(struct error *err);
+
+/* Takes the account's ids, and drops privileges. */
 MUST_CHECK bool account_assume(const struct account *account, struct error *err);

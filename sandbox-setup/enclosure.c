@@ -8,16 +8,9 @@
 #include "sandbox-setup/trust.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/stat.h>
 
 _Static_assert(CAPTURE_SOCKET_COUNT + 3 <= PACKET_MAX_FDS, "room for the root, the notifier and the handoff");
-
-bool enclosure_unshare(struct error *err)
-{
-	return unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) == 0 ||
-	       error_errno(err, "cannot make a network namespace (see `postern doctor`)");
-}
 
 /* In a nested user namespace, a bind mount would let any file pass for an allowed program. The seccomp
  * filter refuses them too; this limit holds for calls that it does not know. */

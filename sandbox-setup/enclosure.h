@@ -13,9 +13,6 @@ struct enclosure {
 	int own; /* from mounts_apply */
 };
 
-/* Leaves the host's network. It is slow, and needs no id map, so it goes first. */
-MUST_CHECK bool enclosure_unshare(struct error *err);
-
 /* Captures the network, changes the root, drops every privilege and loads the seccomp filter.
  * *for_supervisor gets the capture's sockets, the root, and then *notifiers (0 or 1) notifiers. */
 MUST_CHECK bool enclosure_build(struct enclosure *enclosure, struct plan *plan,

@@ -2,6 +2,7 @@
 
 #include "common/buffer.h"
 #include "sandbox-setup/enclosure.h"
+#include "sandbox-setup/namespaces.h"
 #include "sandbox-setup/streams.h"
 
 #include <errno.h>
@@ -40,7 +41,7 @@ static _Noreturn void become_command(const struct init *init, bool foreground, s
 	if (foreground)
 		tcsetpgrp(job->terminal, getpgrp());
 	if (!set_environment(init->plan, placeholders, &err) || !enclosure_enter(&init->enclosure, &err)) {
-		channel_send_failure(init->channel, &err);
+		liaison_send_failure(init->channel, &err);
 		_exit(EXIT_NOT_STARTED);
 	}
 	/* The supervisor must be able to look at the process that makes the first exec. */
@@ -50,7 +51,7 @@ static _Noreturn void become_command(const struct init *init, bool foreground, s
 	sigprocmask(SIG_SETMASK, &job->mask, NULL);
 	execvp(init->plan->command[0], (char **)init->plan->command);
 	int number = errno;
-	channel_send(init->channel, MESSAGE_NOT_RUN, number, NULL);
+	liaison_send(init->channel, MESSAGE_NOT_RUN, number, NULL);
 	_exit(number == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE);
 }
 
@@ -68,10 +69,10 @@ static void forget_launcher(const struct plan *plan)
 
 static bool start_command(struct init *init, struct error *err)
 {
-	static uint8_t start[CHANNEL_MAX_START_SIZE];
+	static uint8_t start[LIAISON_MAX_START_SIZE];
 	struct message message;
 	struct packet_fds none;
-	ssize_t len = channel_receive(init->channel, &message, NULL) && message.kind == MESSAGE_START
+	ssize_t len = liaison_receive(init->channel, &message, NULL) && message.kind == MESSAGE_START
 			      ? packet_receive(init->channel, start, sizeof start, &none)
 			      : -1;
 	if (len <= 0)
@@ -101,7 +102,7 @@ static void note_signals(struct init *init)
 		if (init->job->leads && info.ssi_code == SI_USER && info.ssi_pid == 0)
 			sigaddset(&init->sent_to_group, (int)info.ssi_signo);
 		if (!init->job->leads && info.ssi_code == SI_KERNEL)
-			channel_send(init->channel, MESSAGE_TERMINAL_SIGNAL, (int)info.ssi_signo, NULL);
+			liaison_send(init->channel, MESSAGE_TERMINAL_SIGNAL, (int)info.ssi_signo, NULL);
 	}
 }
 
@@ -113,10 +114,10 @@ static void reap(struct init *init)
 			continue;
 		note_signals(init);
 		if (!WIFSTOPPED(status)) {
-			channel_send(init->channel, MESSAGE_ENDED, status, NULL);
+			liaison_send(init->channel, MESSAGE_ENDED, status, NULL);
 			_exit(EXIT_SUCCESS);
 		}
-		channel_send(init->channel, MESSAGE_STOPPED, WSTOPSIG(status), NULL);
+		liaison_send(init->channel, MESSAGE_STOPPED, WSTOPSIG(status), NULL);
 	}
 }
 
@@ -145,7 +146,7 @@ static _Noreturn void serve(struct init *init)
 		reap(init);
 		if (!events[0].revents)
 			continue;
-		if (!channel_receive(init->channel, &message, NULL))
+		if (!liaison_receive(init->channel, &message, NULL))
 			_exit(EXIT_FAILURE);
 		obey(init, &message);
 	}
@@ -156,13 +157,13 @@ static bool prepare(struct init *init, struct plan *plan, struct error *err)
 	struct message message;
 	AUTO(packet_fds_close) struct packet_fds for_supervisor = { .count = 0 };
 	int notifiers = 0;
-	if (!enclosure_unshare(err) || !channel_receive(init->channel, &message, NULL) ||
+	if (!namespaces_unshare(err) || !liaison_receive(init->channel, &message, NULL) ||
 	    !enclosure_build(&init->enclosure, plan, &for_supervisor, &notifiers, err))
 		return false;
 	forget_launcher(plan);
 	/* Set late, as a change of user clears it. Until now a lost launcher showed on the channel. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	channel_send(init->channel, MESSAGE_READY, notifiers, &for_supervisor);
+	liaison_send(init->channel, MESSAGE_READY, notifiers, &for_supervisor);
 	return true;
 }
 
@@ -187,6 +188,6 @@ void init_main(struct plan *plan, const struct job *job, int channel)
 	struct error err = { .cause = "cannot catch signals" };
 	if (init.signals >= 0 && prepare(&init, plan, &err) && start_command(&init, &err))
 		serve(&init);
-	channel_send_failure(channel, &err);
+	liaison_send_failure(channel, &err);
 	_exit(EXIT_FAILURE);
 }

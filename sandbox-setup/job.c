@@ -49,9 +49,9 @@ static void resume(struct job *job)
 {
 	if (job->wants_terminal && in_foreground(job)) {
 		job->lent_terminal = true;
-		channel_send(job->channel, MESSAGE_FOREGROUND, 0, NULL);
+		liaison_send(job->channel, MESSAGE_FOREGROUND, 0, NULL);
 	}
-	channel_send(job->channel, MESSAGE_SIGNAL_GROUP, SIGCONT, NULL);
+	liaison_send(job->channel, MESSAGE_SIGNAL_GROUP, SIGCONT, NULL);
 }
 
 static bool is_terminal_access(int number)
@@ -76,7 +76,7 @@ void job_pass_signal(struct job *job)
 	} else {
 		job->stop_asked |= number == SIGTSTP || is_terminal_access(number);
 		job->interrupted |= from_terminal && number == SIGINT;
-		channel_send(job->channel, from_terminal ? MESSAGE_SIGNAL_GROUP : MESSAGE_SIGNAL, number,
+		liaison_send(job->channel, from_terminal ? MESSAGE_SIGNAL_GROUP : MESSAGE_SIGNAL, number,
 			     NULL);
 	}
 }
@@ -122,7 +122,7 @@ static void follow_stop(struct job *job, int number)
 		if (job->hung_up)
 			return;
 		job->hung_up = true;
-		channel_send(job->channel, MESSAGE_SIGNAL_GROUP, SIGHUP, NULL);
+		liaison_send(job->channel, MESSAGE_SIGNAL_GROUP, SIGHUP, NULL);
 	}
 	resume(job);
 }

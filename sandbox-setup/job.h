@@ -6,7 +6,7 @@
  * so that a pager at the end of a pipeline keeps it. */
 #pragma once
 
-#include "sandbox-setup/channel.h"
+#include "sandbox-setup/liaison.h"
 
 #include <signal.h>
 

@@ -3,6 +3,7 @@
 #include "sandbox-setup/mounts.h"
 
 #include "common/file.h"
+#include "sandbox-setup/namespaces.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -204,7 +205,7 @@ static bool fill_root(const struct builder *builder, struct view *view, struct e
 bool mounts_apply(struct view *view, const struct account *account, int *own, struct error *err)
 {
 	if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
-		return error_errno(err, "cannot mount in the sandbox (see `postern doctor`)");
+		return namespaces_refused("mount in a user namespace", err);
 	AUTO(fd_closep) int old_root = open_without_links(AT_FDCWD, "/", 0);
 	AUTO(fd_closep) int root = new_mount("tmpfs", "mode", 0755, PLAIN);
 	if (!attach(root, old_root) || (*own = copy_mount(root, 0)) < 0)

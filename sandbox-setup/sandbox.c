@@ -3,17 +3,16 @@
 #include "common/buffer.h"
 #include "sandbox-setup/git_guard.h"
 #include "sandbox-setup/init.h"
+#include "sandbox-setup/namespaces.h"
 #include "sandbox-setup/streams.h"
 #include "sandbox-setup/tools.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 struct child {
-	const char *name;
 	pid_t pid;
 	int channel;
 };
@@ -25,27 +24,21 @@ struct sandbox {
 	int wait_status;
 };
 
-pid_t sandbox_fork(struct error *err)
-{
-	long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | SIGCHLD;
-	pid_t pid = (pid_t)syscall(SYS_clone, flags, NULL, NULL, NULL, NULL);
-	if (pid < 0)
-		error_errno(err, "cannot make a user namespace (see `postern doctor`)");
-	return pid;
-}
-
 static bool start_init(struct sandbox *sandbox, struct error *err)
 {
 	struct child *init = &sandbox->init;
 	AUTO(fd_closep) int theirs = -1;
-	if (!channel_open(&init->channel, &theirs, err) || (init->pid = sandbox_fork(err)) < 0)
+	if (!liaison_open(&init->channel, &theirs, err))
+		return false;
+	init->pid = namespaces_fork(err);
+	if (init->pid < 0)
 		return false;
 	if (init->pid == 0)
 		init_main(&sandbox->plan, sandbox->job, theirs);
 	view_close_trees(&sandbox->plan.view);
 	if (!account_map(&sandbox->plan.account, init->pid, err))
 		return false;
-	channel_send(init->channel, MESSAGE_MAPPED, 0, NULL);
+	liaison_send(init->channel, MESSAGE_MAPPED, 0, NULL);
 	return true;
 }
 
@@ -63,7 +56,7 @@ static _Noreturn void supervise(struct supervisor_config *config, int channel)
 
 	struct message message;
 	struct packet_fds *fds = &config->capture;
-	if (!channel_receive(channel, &message, fds))
+	if (!liaison_receive(channel, &message, fds))
 		_exit(EXIT_SUCCESS);
 	config->handoff = fds->fd[--fds->count];
 	config->notifier = message.number ? fds->fd[--fds->count] : -1;
@@ -71,11 +64,11 @@ static _Noreturn void supervise(struct supervisor_config *config, int channel)
 	struct error err;
 	struct supervisor *supervisor = supervisor_start(config, &err);
 	if (!supervisor) {
-		channel_send_failure(channel, &err);
+		liaison_send_failure(channel, &err);
 		_exit(EXIT_FAILURE);
 	}
-	channel_send(channel, MESSAGE_READY, 0, NULL);
-	while (channel_receive(channel, &message, NULL))
+	liaison_send(channel, MESSAGE_READY, 0, NULL);
+	while (liaison_receive(channel, &message, NULL))
 		continue;
 	supervisor_stop(supervisor);
 	_exit(EXIT_SUCCESS);
@@ -86,7 +79,7 @@ static bool start_supervisor(struct sandbox *sandbox, struct supervisor_config *
 	struct plan *plan = &sandbox->plan;
 	struct child *supervisor = &sandbox->supervisor;
 	AUTO(fd_closep) int theirs = -1;
-	if (!channel_open(&supervisor->channel, &theirs, err))
+	if (!liaison_open(&supervisor->channel, &theirs, err))
 		return false;
 	config->hash_cache = plan->state ? arena_printf(&plan->arena, "%s/hashes", plan->state) : NULL;
 	supervisor->pid = fork();
@@ -104,8 +97,7 @@ struct sandbox *sandbox_create(const struct sandbox_request *request, struct sup
 		return NULL;
 	}
 	sandbox->job = job;
-	sandbox->init = (struct child){ "the sandbox's init", -1, -1 };
-	sandbox->supervisor = (struct child){ "the supervisor", -1, -1 };
+	sandbox->init = sandbox->supervisor = (struct child){ -1, -1 };
 	sandbox->wait_status = W_EXITCODE(EXIT_NOT_STARTED, 0);
 	if (!plan_make(&sandbox->plan, request, err))
 		return NULL;
@@ -115,26 +107,17 @@ struct sandbox *sandbox_create(const struct sandbox_request *request, struct sup
 											: NULL;
 }
 
-static bool await_ready(const struct child *child, struct message *message, struct packet_fds *fds,
-			struct error *err)
-{
-	if (!channel_receive(child->channel, message, fds))
-		return error_invalid(err, "%s ended before it was ready", child->name);
-	*err = message->error;
-	return message->kind == MESSAGE_READY;
-}
-
 static bool connect_supervisor(struct sandbox *sandbox, int handoff, struct error *err)
 {
 	struct message message;
 	AUTO(packet_fds_close) struct packet_fds fds = { .count = 0 };
-	if (!await_ready(&sandbox->init, &message, &fds, err))
+	if (!liaison_await_ready(sandbox->init.channel, "the sandbox's init", &message, &fds, err))
 		return false;
 	fds.fd[fds.count++] = handoff;
-	channel_send(sandbox->supervisor.channel, MESSAGE_SUPERVISE, message.number, &fds);
+	liaison_send(sandbox->supervisor.channel, MESSAGE_SUPERVISE, message.number, &fds);
 	fds.count--;
 	const char *obstacle = supervisor_identity_obstacle(message.number);
-	if (!await_ready(&sandbox->supervisor, &message, NULL, err))
+	if (!liaison_await_ready(sandbox->supervisor.channel, "the supervisor", &message, NULL, err))
 		return false;
 	if (obstacle)
 		report("the log will not name programs: %s", obstacle);
@@ -144,7 +127,7 @@ static bool connect_supervisor(struct sandbox *sandbox, int handoff, struct erro
 bool sandbox_start(struct sandbox *sandbox, struct slice authority_pem, json_t *placeholders, int handoff,
 		   struct error *err)
 {
-	AUTO(buffer_free) struct buffer start = buffer_with_limit(CHANNEL_MAX_START_SIZE);
+	AUTO(buffer_free) struct buffer start = buffer_with_limit(LIAISON_MAX_START_SIZE);
 	buffer_add(&start, authority_pem);
 	buffer_add_byte(&start, '\0');
 	const char *name;
@@ -157,7 +140,7 @@ bool sandbox_start(struct sandbox *sandbox, struct slice authority_pem, json_t *
 	int channel = sandbox->init.channel;
 	if (!connect_supervisor(sandbox, handoff, err) || !job_begin(sandbox->job, channel, err))
 		return false;
-	channel_send(channel, MESSAGE_START, sandbox->job->lent_terminal, NULL);
+	liaison_send(channel, MESSAGE_START, sandbox->job->lent_terminal, NULL);
 	if (!packet_send(channel, buffer_slice(&start), NULL))
 		return error_errno(err, "cannot start the command");
 	streams_release();
@@ -184,7 +167,7 @@ static void explain_not_run(struct plan *plan, int number)
 static bool hear_init(struct sandbox *sandbox)
 {
 	struct message message;
-	if (!channel_receive(sandbox->init.channel, &message, NULL)) {
+	if (!liaison_receive(sandbox->init.channel, &message, NULL)) {
 		sandbox->wait_status = W_EXITCODE(0, SIGKILL);
 		return true;
 	}

@@ -28,6 +28,3 @@ int sandbox_finish(struct sandbox *sandbox);
 
 void sandbox_free(struct sandbox *sandbox);
 DEFINE_CLEANUP(struct sandbox *, sandbox_free)
-
-/* Forks into the namespaces that init starts in. A failure's cause names the fix. */
-pid_t sandbox_fork(struct error *err);

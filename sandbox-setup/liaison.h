@@ -26,7 +26,7 @@ enum message_kind {
 	MESSAGE_ENDED,           /* with this wait status */
 };
 
-#define CHANNEL_MAX_START_SIZE (128 * KIB)
+#define LIAISON_MAX_START_SIZE (128 * KIB)
 
 /* As for env and docker run. */
 enum { EXIT_NOT_STARTED = 125, EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
@@ -37,11 +37,15 @@ struct message {
 	struct error error; /* MESSAGE_FAILED */
 };
 
-MUST_CHECK bool channel_open(int *ours, int *theirs, struct error *err);
+MUST_CHECK bool liaison_open(int *ours, int *theirs, struct error *err);
 
 /* `fds` may be NULL. A peer that is gone shows at the next receive. */
-void channel_send(int channel, enum message_kind kind, int number, const struct packet_fds *fds);
-void channel_send_failure(int channel, const struct error *error);
+void liaison_send(int channel, enum message_kind kind, int number, const struct packet_fds *fds);
+void liaison_send_failure(int channel, const struct error *error);
 
 /* False when the peer is gone. `fds` may be NULL. */
-MUST_CHECK bool channel_receive(int channel, struct message *message, struct packet_fds *fds);
+MUST_CHECK bool liaison_receive(int channel, struct message *message, struct packet_fds *fds);
+
+/* Receives MESSAGE_READY, or else says why `peer` failed. */
+MUST_CHECK bool liaison_await_ready(int channel, const char *peer, struct message *message,
+				    struct packet_fds *fds, struct error *err);

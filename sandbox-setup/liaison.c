@@ -1,9 +1,9 @@
-#include "sandbox-setup/channel.h"
+#include "sandbox-setup/liaison.h"
 
 #include <errno.h>
 #include <sys/socket.h>
 
-bool channel_open(int *ours, int *theirs, struct error *err)
+bool liaison_open(int *ours, int *theirs, struct error *err)
 {
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
@@ -18,17 +18,17 @@ static bool send_message(int channel, const struct message *message, const struc
 	return packet_send(channel, slice_of(message, sizeof *message), fds);
 }
 
-void channel_send(int channel, enum message_kind kind, int number, const struct packet_fds *fds)
+void liaison_send(int channel, enum message_kind kind, int number, const struct packet_fds *fds)
 {
 	send_message(channel, &(struct message){ .kind = kind, .number = number }, fds);
 }
 
-void channel_send_failure(int channel, const struct error *error)
+void liaison_send_failure(int channel, const struct error *error)
 {
 	send_message(channel, &(struct message){ .kind = MESSAGE_FAILED, .error = *error }, NULL);
 }
 
-bool channel_receive(int channel, struct message *message, struct packet_fds *fds)
+bool liaison_receive(int channel, struct message *message, struct packet_fds *fds)
 {
 	AUTO(packet_fds_close) struct packet_fds unwanted = { .count = 0 };
 	ssize_t len = packet_receive(channel, message, sizeof *message, fds ? fds : &unwanted);
@@ -37,4 +37,13 @@ bool channel_receive(int channel, struct message *message, struct packet_fds *fd
 		len = packet_receive(channel, message, sizeof *message, fds ? fds : &unwanted);
 	message->error.cause[sizeof message->error.cause - 1] = '\0';
 	return len == sizeof *message;
+}
+
+bool liaison_await_ready(int channel, const char *peer, struct message *message, struct packet_fds *fds,
+			 struct error *err)
+{
+	if (!liaison_receive(channel, message, fds))
+		return error_invalid(err, "%s ended before it was ready", peer);
+	*err = message->error;
+	return message->kind == MESSAGE_READY;
 }

@@ -1,0 +1,9 @@
+/* Limits what a proxy could do if a parser gave way. */
+#pragma once
+
+#include "common/error.h"
+
+/* Call it before any thread starts, once the log is open. From then on the process has no capability, is
+ * not dumpable, runs no program, opens only IP sockets, writes only what is open already, and reads only
+ * what name resolution and certificate verification need. */
+MUST_CHECK bool proxy_confinement_enter(struct error *err);
