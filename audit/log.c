@@ -1,49 +1,131 @@
 #include "audit/log.h"
 
+#include "audit/log_file.h"
+#include "audit/rotation.h"
 #include "common/file.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+
+/* More than any batch. */
+#define UNSEALED_LIMIT (2 * MIB)
 
 struct audit_log {
-	int fd;
 	pthread_mutex_t lock;
+	int fd;
+	bool is_regular;
+	struct log_end end; /* as this process left it */
+
+	struct rotation rotation;
+	uint64_t rotate_size, keep_size;
+
 	_Atomic bool failed;
 	struct error failure;
 };
 
-/* A full disk or a crash can leave half a line, which must not swallow the next record. */
-static bool ends_mid_line(int fd, const char *path)
+static void fail(struct audit_log *log)
 {
-	struct stat status;
-	if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || !status.st_size)
-		return false;
-	AUTO(fd_closep) int reader = open(path, O_RDONLY | O_CLOEXEC);
-	char last;
-	return pread(reader, &last, 1, status.st_size - 1) == 1 && last != '\n';
+	if (log->failed)
+		return;
+	error_errno(&log->failure, "the decision log cannot be written");
+	log->failed = true;
 }
 
-struct audit_log *audit_log_open(const char *path, struct error *err)
+/* Records are written after the fact, so a request would get out before the first write failed. */
+static void check_space(struct audit_log *log)
 {
-	AUTO(fd_closep) int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600);
-	if (fd < 0 || (ends_mid_line(fd, path) && !file_write_all(fd, SLICE("\n")))) {
-		error_errno(err, "cannot write the log %s", path);
+	struct statfs disk;
+	if (log->is_regular && fstatfs(log->fd, &disk) == 0 && disk.f_blocks &&
+	    !(geteuid() ? disk.f_bavail : disk.f_bfree)) {
+		errno = ENOSPC;
+		fail(log);
+	}
+}
+
+static bool open_file(struct audit_log *log, int directory, const char *name)
+{
+	/* A pipe that its writer also reads would never break. */
+	struct stat status;
+	bool is_regular = fstatat(directory, name, &status, 0) != 0 || S_ISREG(status.st_mode);
+	int fd = openat(directory, name,
+			(is_regular ? O_RDWR : O_WRONLY) | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600);
+	if (fd < 0)
+		return false;
+	fd_closep(&log->fd);
+	log->fd = fd;
+	log->is_regular = is_regular;
+	return true;
+}
+
+static bool open_current(struct audit_log *log)
+{
+	return open_file(log, log->rotation.directory, log->rotation.name);
+}
+
+struct audit_log *audit_log_open(const struct audit_log_options *options, struct error *err)
+{
+	AUTO(audit_log_freep) struct audit_log *log = malloc(sizeof *log);
+	if (!log) {
+		error_memory(err);
 		return NULL;
 	}
-	struct audit_log *log = malloc(sizeof *log);
-	if (log)
-		*log = (struct audit_log){ .fd = fd_move(&fd), .lock = PTHREAD_MUTEX_INITIALIZER };
-	else
-		error_memory(err);
-	return log;
+	*log = (struct audit_log){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.fd = -1,
+		.end = { .head = chain_start(), .unsealed = buffer_with_limit(UNSEALED_LIMIT) },
+		.rotation.directory = -1,
+		.rotate_size = options->rotate_size,
+		.keep_size = options->keep_size,
+	};
+	if (!open_file(log, AT_FDCWD, options->path)) {
+		error_errno(err, "cannot write the log %s", options->path);
+		return NULL;
+	}
+	if (log->is_regular && (options->rotate_size || options->may_reopen) &&
+	    !rotation_open(&log->rotation, options->path, err))
+		return NULL;
+	check_space(log);
+	return MOVE(log);
+}
+
+char *audit_log_default_path(struct error *err)
+{
+	return file_state_path("log/decisions.jsonl", err);
+}
+
+static bool read_size_variable(const char *name, uint64_t *size, struct error *err)
+{
+	struct slice text = slice_of_string(getenv(name));
+	return !text.len || units_parse_size(text, size) ||
+	       error_invalid(err, "%s is `%.*s`, which is not a size such as 64M", name, SLICE_ARGS(text));
+}
+
+struct audit_log *audit_log_open_default(struct error *err)
+{
+	AUTO(freep) char *directory = file_state_path("log", err);
+	AUTO(freep) char *path = audit_log_default_path(err);
+	struct audit_log_options options = { .path = path,
+					     .rotate_size = AUDIT_LOG_ROTATE_SIZE,
+					     .keep_size = AUDIT_LOG_KEEP_SIZE };
+	if (!directory || !path || !file_make_directories(directory, err) ||
+	    !read_size_variable("POSTERN_LOG_ROTATE_SIZE", &options.rotate_size, err) ||
+	    !read_size_variable("POSTERN_LOG_KEEP_SIZE", &options.keep_size, err))
+		return NULL;
+	return audit_log_open(&options, err);
 }
 
 void audit_log_free(struct audit_log *log)
 {
-	if (log)
-		close(log->fd);
+	if (!log)
+		return;
+	fd_closep(&log->fd);
+	rotation_close(&log->rotation);
+	buffer_free(&log->end.unsealed);
 	free(log);
 }
 
@@ -52,15 +134,87 @@ int audit_log_fd(const struct audit_log *log)
 	return log->fd;
 }
 
-void audit_log_append(struct audit_log *log, const struct buffer *batch)
+int audit_log_directory_fd(const struct audit_log *log)
+{
+	return log->rotation.directory;
+}
+
+bool audit_log_reopen(struct audit_log *log, struct error *err)
+{
+	pthread_mutex_lock(&log->lock);
+	bool is_open = !log->is_regular || open_current(log) ||
+		       error_errno(err, "cannot reopen the log %s", log->rotation.name);
+	if (is_open) {
+		log->failed = false;
+		check_space(log);
+	}
+	pthread_mutex_unlock(&log->lock);
+	return is_open;
+}
+
+static bool resume(int fd, struct log_end *end)
+{
+	struct stat status;
+	if (fstat(fd, &status) != 0)
+		return false;
+	end->size = (uint64_t)status.st_size;
+	return log_file_resume(fd, end);
+}
+
+/* A new file goes on from the newest numbered one, whichever process rotated that. */
+static bool resume_from_rotated(struct audit_log *log)
+{
+	AUTO(rotated_files_free) struct rotated_files files = { 0 };
+	if (!rotation_list(&log->rotation, &files))
+		return false;
+	if (!files.count)
+		return true;
+	struct rotated_name name = rotation_name(&log->rotation, files.numbers[files.count - 1]);
+	AUTO(fd_closep) int fd = openat(log->rotation.directory, name.text, O_RDWR | O_APPEND | O_CLOEXEC);
+	struct log_end end = { .head = log->end.head, .unsealed = buffer_with_limit(UNSEALED_LIMIT) };
+	bool has_resumed = fd >= 0 && resume(fd, &end);
+	log->end.head = end.head;
+	buffer_free(&end.unsealed);
+	return has_resumed;
+}
+
+/* Locks the file that the next batch belongs in, and finds the end of its chain. */
+static bool take_turn(struct audit_log *log)
+{
+	for (;;) {
+		if (TEMP_FAILURE_RETRY(flock(log->fd, LOCK_EX)) != 0)
+			return false;
+		if (!log->rotate_size || rotation_is_current(&log->rotation, log->fd)) {
+			log->end.head = chain_start();
+			if (!resume(log->fd, &log->end))
+				return false;
+			if (!log->rotate_size)
+				return true;
+			/* With no seal of its own, a file is nothing but unsealed lines. */
+			if (log->end.size == buffer_len(&log->end.unsealed))
+				return resume_from_rotated(log);
+			if (log->end.size < log->rotate_size || buffer_len(&log->end.unsealed))
+				return true;
+			if (!rotation_rotate(&log->rotation, log->keep_size))
+				return false;
+		}
+		flock(log->fd, LOCK_UN);
+		if (!open_current(log))
+			return false;
+	}
+}
+
+void audit_log_append(struct audit_log *log, struct buffer *batch)
 {
 	pthread_mutex_lock(&log->lock);
 	errno = ENOMEM;
-	if (!log->failed && (batch->failed || !file_write_all(log->fd, buffer_slice(batch)))) {
-		error_errno(&log->failure, "the decision log cannot be written");
-		log->failed = true;
-	}
+	if (batch->failed || (log->is_regular && !take_turn(log)) ||
+	    !log_file_append(log->fd, &log->end, batch))
+		fail(log);
+	if (log->is_regular)
+		flock(log->fd, LOCK_UN);
 	pthread_mutex_unlock(&log->lock);
+	buffer_clear(batch);
 }
 
 const struct error *audit_log_failure(const struct audit_log *log)

@@ -158,5 +158,5 @@ void audit_record_write(struct buffer *out, const struct audit_record *record)
 	buffer_add_uint(out, record->duration_us / 1000);
 	buffer_add_byte(out, '.');
 	write_digits(out, 3, record->duration_us);
-	buffer_add(out, SLICE("}\n"));
+	buffer_add(out, SLICE(",\"v\":1}\n"));
 }

@@ -1,7 +1,6 @@
 /* The launcher: the process that the caller waits on. It alone, besides the proxy, holds the secrets. */
 #include "cli/commands.h"
 #include "cli/run_options.h"
-#include "common/file.h"
 #include "proxy/client.h"
 #include "sandbox-setup/streams.h"
 
@@ -21,17 +20,6 @@ static bool settle_policy(struct run_options *options, struct error *err)
 	options->supervision.binaries = policy->binaries.items;
 	options->supervision.binary_count = policy->binaries.count;
 	return true;
-}
-
-static bool choose_log(struct run_options *options, struct error *err)
-{
-	if (options->request.log)
-		return true;
-	AUTO(freep) char *directory = file_state_path("log", err);
-	if (!directory || !file_make_directories(directory, err))
-		return false;
-	options->request.log = arena_printf(&options->arena, "%s/decisions.jsonl", directory);
-	return options->request.log || error_memory(err);
 }
 
 static bool open_on_proxy(const struct run_options *options, struct proxy_client *proxy,
@@ -66,7 +54,7 @@ static bool start(const struct run_options *options, struct proxy_client *proxy,
 
 static bool run(struct run_options *options, struct job *job, int *status, struct error *err)
 {
-	if (!settle_policy(options, err) || !choose_log(options, err))
+	if (!settle_policy(options, err))
 		return false;
 	/* The proxy and init get ready side by side. The log exists from here on, so it can be hidden. */
 	struct proxy_options proxy_options = { .log_path = options->request.log,

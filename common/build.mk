@@ -12,3 +12,4 @@ libpostern_a_SOURCES += common/table.c common/table.h
 libpostern_a_SOURCES += common/text.c common/text.h
 libpostern_a_SOURCES += common/wire.h
 libpostern_a_SOURCES += common/clock.h
+libpostern_a_SOURCES += common/units.c common/units.h

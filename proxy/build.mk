@@ -26,6 +26,7 @@ libpostern_a_SOURCES += proxy/leg.h
 libpostern_a_SOURCES += proxy/link.c proxy/link.h
 libpostern_a_SOURCES += proxy/link_tls.c proxy/link_tls.h
 libpostern_a_SOURCES += proxy/loop.c proxy/loop.h
+libpostern_a_SOURCES += proxy/monitor.c proxy/monitor.h
 libpostern_a_SOURCES += proxy/pool.c proxy/pool.h
 libpostern_a_SOURCES += proxy/redirects.c proxy/redirects.h
 libpostern_a_SOURCES += proxy/report.c proxy/report.h

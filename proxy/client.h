@@ -9,7 +9,7 @@
 struct proxy_client;
 
 struct proxy_options {
-	const char *log_path;    /* created if need be, and appended to */
+	const char *log_path;    /* appended to; NULL for the default log */
 	const char *upstream_ca; /* may be NULL */
 };
 

@@ -27,16 +27,22 @@ static size_t count_workers(void)
 }
 
 /* The workload's pipes and terminal must end when the workload does. */
-static void drop_descriptors(int kept, int also_kept)
+static void drop_descriptors(const struct audit_log *log, int control_socket)
 {
-	unsigned low = (unsigned)(kept < also_kept ? kept : also_kept);
-	unsigned high = (unsigned)(kept < also_kept ? also_kept : kept);
 	int null = open("/dev/null", O_RDWR);
 	dup2(null, STDIN_FILENO);
 	dup2(null, STDOUT_FILENO);
-	close_range(STDERR_FILENO + 1, low - 1, 0);
-	close_range(low + 1, high - 1, 0);
-	close_range(high + 1, ~0U, 0);
+	const int kept[] = { control_socket, audit_log_fd(log), audit_log_directory_fd(log) };
+	for (unsigned first = STDERR_FILENO + 1;;) {
+		unsigned next_kept = ~0U;
+		for (size_t i = 0; i < COUNT_OF(kept); i++)
+			if ((unsigned)kept[i] >= first && (unsigned)kept[i] < next_kept)
+				next_kept = (unsigned)kept[i];
+		close_range(first, next_kept - 1, 0);
+		if (next_kept == ~0U)
+			return;
+		first = next_kept + 1;
+	}
 }
 
 static _Noreturn void become_proxy(const struct server_config *config, int control_socket)
@@ -44,7 +50,7 @@ static _Noreturn void become_proxy(const struct server_config *config, int contr
 	setsid();
 	prctl(PR_SET_NAME, "postern-proxy");
 	prctl(PR_SET_DUMPABLE, 0);
-	drop_descriptors(control_socket, audit_log_fd(config->log));
+	drop_descriptors(config->log, control_socket);
 	/* Both must show as failed writes. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
@@ -71,7 +77,11 @@ pid_t embedded_proxy_start(const struct proxy_options *options, int *control_soc
 	json_auto_t *settings =
 		json_pack("{so}", "roots",
 			  json_stringn_nocheck((const char *)buffer_slice(&roots).at, buffer_len(&roots)));
-	AUTO(audit_log_freep) struct audit_log *log = audit_log_open(options->log_path, err);
+	AUTO(audit_log_freep)
+	struct audit_log *log =
+		options->log_path
+			? audit_log_open(&(struct audit_log_options){ .path = options->log_path }, err)
+			: audit_log_open_default(err);
 	if (!log)
 		return -1;
 	int pair[2] = { -1, -1 };

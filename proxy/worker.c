@@ -10,7 +10,6 @@ void worker_flush_log(struct worker *worker)
 {
 	if (buffer_len(&worker->batch) || worker->batch.failed)
 		audit_log_append(worker->log, &worker->batch);
-	buffer_clear(&worker->batch);
 }
 
 void worker_log(struct worker *worker, const struct audit_record *record)
@@ -18,6 +17,7 @@ void worker_log(struct worker *worker, const struct audit_record *record)
 	struct timeval wait = milliseconds(BATCH_MS);
 	bool is_timed = buffer_len(&worker->batch) || event_add(worker->batch_timer, &wait) == 0;
 	audit_record_write(&worker->batch, record);
+	metrics_count(&worker->metrics, record);
 	if (!is_timed || worker->batch.failed || buffer_len(&worker->batch) >= BATCH_SIZE)
 		worker_flush_log(worker);
 }

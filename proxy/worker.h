@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/log.h"
-#include "audit/record.h"
+#include "audit/metrics.h"
 #include "dnspin/resolver.h"
 #include "proxy/loop.h"
 
@@ -14,6 +14,7 @@ struct worker {
 	struct audit_log *log;
 	struct buffer batch;
 	struct event *batch_timer;
+	struct metrics metrics;
 
 	pthread_t thread;
 	struct task stop;
