@@ -11,7 +11,9 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "run", command_run, "Run a command in a sandbox" },
 	{ "policy", command_policy, "Validate a policy, or explain what it decides" },
+	{ "secret", command_secret, "Store credentials for sandboxes to use" },
 	{ "doctor", command_doctor, "Check what this machine supports" },
 	{ "help", command_help, "Show this text" },
 };

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-enum { KEYRING_KEY_SIZE = 32 };
+enum { KEYRING_KEY_SIZE = 32, KEYRING_MAX_PROVIDERS = 64 };
 
 struct keyring;
 
@@ -21,7 +21,7 @@ void keyring_free(struct keyring *keyring);
 DEFINE_CLEANUP(struct keyring *, keyring_free)
 
 /* The sandbox's variables, as a new object of strings. NULL when out of memory. */
-json_t *keyring_environment(const struct keyring *keyring);
+json_t *keyring_environment(struct keyring *keyring);
 
 /* Whether a credential is bound to this destination, for some path and program. */
 bool keyring_is_bound(const struct keyring *keyring, struct slice host, uint16_t port);

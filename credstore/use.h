@@ -53,14 +53,18 @@ struct credential_use {
 	struct credential_refusal refusal;
 	const char *names[CREDENTIAL_MAX_NAMES]; /* of the credentials concerned, valid like the keyring */
 	size_t name_count;
-	struct filter *request_filter; /* if set, the body goes through it and keeps its length */
-	bool watches_response;         /* if false, skip the calls for responses and server messages */
+	struct filter
+		*request_filter; /* if set, the body goes through it and keeps its length; the use frees it */
+	bool watches_response;   /* if false, skip the calls for responses and server messages */
 
 	/* Private */
 	struct keyring_values *values;
 	struct list waiting;
-	uint64_t providers_here, providers_awaited;
-	const struct keyring_provider *token_issuer;
+	bool may_be_waiting;
+	uint64_t providers_here, providers_fitting; /* sets: bound to the host, and to the path too */
+	uint64_t providers_awaited;
+	const struct keyring_provider *token_issuer; /* this is its token endpoint */
+	const struct keyring_entry *refresh_token;   /* the declared credential that is traded in there */
 };
 
 /* The request is changed only by CREDENTIAL_READY. */

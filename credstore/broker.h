@@ -1,0 +1,28 @@
+/* The broker: a process that does for the confined proxy what it may not do itself. It opens the store, reads
+ * files, runs commands, and calls Vault and token endpoints. channel.h has its messages. */
+#pragma once
+
+#include "common/error.h"
+
+#include <jansson.h>
+#include <sys/types.h>
+
+struct broker {
+	pid_t pid; /* 0 when there is none */
+	int socket;
+};
+
+/* Call it before any thread starts. The broker ends when its socket is closed. */
+MUST_CHECK bool broker_start(struct broker *broker, struct error *err);
+
+/* The settings of a stored entry, which the broker then serves, or JSON's null. NULL on failure. */
+json_t *broker_attach(const struct broker *broker, const char *name, struct error *err);
+
+/* Which credentials an entry has, and how their placeholders look: {FIELD: ANSWER}. NULL on failure. */
+json_t *broker_ask_for_shapes(const struct broker *broker, const char *name, struct error *err);
+
+/* Call it before the proxy gets the socket: no other entry can be attached afterwards. */
+MUST_CHECK bool broker_seal(const struct broker *broker, struct error *err);
+
+/* Lets it save a new refresh token first. Does nothing where there is no broker. */
+void broker_stop(struct broker *broker);
