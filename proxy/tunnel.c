@@ -9,6 +9,9 @@
 /* If a dial for a silent client fails, it has this long to turn out to be one that can be told why. */
 enum { SILENCE_MS = 100, FAILED_SILENCE_MS = 1000 };
 
+/* Web servers do not speak first, and curl is silent for a while as it loads its roots. */
+enum { WEB_SILENCE_MS = 3000 };
+
 #define LONGEST_HELLO (64 * KIB)
 
 struct tunnel {
@@ -296,8 +299,9 @@ void tunnel_start(struct connection *connection, struct link *link)
 	report_begin(&tunnel->report, connection);
 	evtimer_assign(&tunnel->silence, connection_loop(connection)->base, on_silence, tunnel);
 	link_hand_over(link, &handler, tunnel);
+	bool is_web = connection->access.port == 80 || connection->access.port == 443;
 	if (tunnel->is_screened)
 		dial_server(tunnel);
 	else
-		wait_for_client(tunnel, SILENCE_MS);
+		wait_for_client(tunnel, is_web ? WEB_SILENCE_MS : SILENCE_MS);
 }
