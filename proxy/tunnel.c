@@ -299,7 +299,7 @@ void tunnel_start(struct connection *connection, struct link *link)
 	report_begin(&tunnel->report, connection);
 	evtimer_assign(&tunnel->silence, connection_loop(connection)->base, on_silence, tunnel);
 	link_hand_over(link, &handler, tunnel);
-	bool is_web = connection->access.port == 80 || connection->access.port == 443;
+	bool is_web = connection->port == 80 || connection->port == 443;
 	if (tunnel->is_screened)
 		dial_server(tunnel);
 	else
