@@ -76,7 +76,7 @@ void rotated_files_free(struct rotated_files *files)
 	free(MOVE(files->numbers));
 }
 
-static uint64_t size_of(const struct rotation *rotation, const char *file)
+uint64_t rotation_size(const struct rotation *rotation, const char *file)
 {
 	struct stat status;
 	return fstatat(rotation->directory, file, &status, 0) == 0 ? (uint64_t)status.st_size : 0;
@@ -91,10 +91,10 @@ bool rotation_rotate(const struct rotation *rotation, uint64_t keep_size)
 		rotation_name(rotation, files.count ? files.numbers[files.count - 1] + 1 : 1);
 	if (renameat(rotation->directory, rotation->name, rotation->directory, name.text) != 0)
 		return false;
-	uint64_t total = size_of(rotation, name.text);
+	uint64_t total = rotation_size(rotation, name.text);
 	while (files.count--) {
 		name = rotation_name(rotation, files.numbers[files.count]);
-		total += size_of(rotation, name.text);
+		total += rotation_size(rotation, name.text);
 		if (total > keep_size && unlinkat(rotation->directory, name.text, 0) != 0 && errno != ENOENT)
 			return false;
 	}

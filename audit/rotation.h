@@ -34,5 +34,8 @@ void rotated_files_free(struct rotated_files *files);
 /* Gives NAME the next number, then removes the oldest files that do not fit in `keep_size`. */
 MUST_CHECK bool rotation_rotate(const struct rotation *rotation, uint64_t keep_size);
 
+/* 0 if the file is missing. */
+uint64_t rotation_size(const struct rotation *rotation, const char *file);
+
 /* Whether `fd` is the file that is called NAME now. */
 bool rotation_is_current(const struct rotation *rotation, int fd);

@@ -8,3 +8,6 @@ int command_help(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_secret(int argc, char **argv);
+int command_log(int argc, char **argv);
+int command_log_verify(int argc, char **argv);
+int command_why(int argc, char **argv);

@@ -15,6 +15,8 @@ static const struct command {
 	{ "policy", command_policy, "Validate a policy, or explain what it decides" },
 	{ "secret", command_secret, "Store credentials for sandboxes to use" },
 	{ "doctor", command_doctor, "Check what this machine supports" },
+	{ "log", command_log, "Read, follow, sum up or verify the decision log" },
+	{ "why", command_why, "Show one decision in full" },
 	{ "help", command_help, "Show this text" },
 };
 

@@ -8,6 +8,8 @@ enum { FEW_KEYS = 8, KEYS_ON_STACK = 64, LONGEST_KEY_SHOWN = 80 };
 struct checker {
 	const uint8_t *start, *at, *end;
 	struct error *err;
+	json_view_visitor *visit;
+	void *context;
 
 	/* The keys of every object that is still open, innermost last. */
 	bool refuses_repeats;
@@ -129,12 +131,18 @@ static bool check_object(struct checker *c, unsigned depth)
 		const uint8_t *quote = c->at;
 		if (!check_string(c))
 			return false;
-		if (c->refuses_repeats && !remember_key(c, slice_of(quote + 1, (size_t)(c->at - quote) - 2)))
+		struct slice key = slice_of(quote + 1, (size_t)(c->at - quote) - 2);
+		if (c->refuses_repeats && !remember_key(c, key))
 			return false;
 		if (!take_after_space(c, ':'))
 			return unexpected(c, "a colon");
+		skip_space(c);
+		const uint8_t *value = c->at;
 		if (!check_value(c, depth))
 			return false;
+		if (c->visit && depth == 1)
+			c->visit(c->context, key,
+				 (struct json_view){ slice_of(value, (size_t)(c->at - value)) });
 	} while (take_after_space(c, ','));
 	if (!take(c, '}'))
 		return unexpected(c, "a comma or a closing brace");
@@ -176,7 +184,8 @@ static bool check_value(struct checker *c, unsigned depth)
 	}
 }
 
-static bool check_text(struct slice text, bool refuses_repeats, struct json_view *root, struct error *err)
+static bool check_text(struct slice text, bool refuses_repeats, json_view_visitor *visit, void *context,
+		       struct json_view *root, struct error *err)
 {
 	if (!text.len)
 		return error_invalid(err, "expected JSON, but there is nothing");
@@ -186,6 +195,8 @@ static bool check_text(struct slice text, bool refuses_repeats, struct json_view
 		.at = text.at,
 		.end = text.at + text.len,
 		.err = err,
+		.visit = visit,
+		.context = context,
 		.refuses_repeats = refuses_repeats,
 		.keys = keys,
 		.key_capacity = KEYS_ON_STACK,
@@ -207,10 +218,16 @@ static bool check_text(struct slice text, bool refuses_repeats, struct json_view
 
 bool json_view_parse_strict(struct slice text, struct json_view *root, struct error *err)
 {
-	return check_text(text, true, root, err);
+	return check_text(text, true, NULL, NULL, root, err);
 }
 
 bool json_view_parse(struct slice text, struct json_view *root, struct error *err)
 {
-	return check_text(text, false, root, err);
+	return check_text(text, false, NULL, NULL, root, err);
+}
+
+bool json_view_parse_members(struct slice text, struct json_view *root, json_view_visitor *visit,
+			     void *context, struct error *err)
+{
+	return check_text(text, false, visit, context, root, err);
 }

@@ -80,6 +80,14 @@ bool json_view_next(struct json_view array, struct json_view *item)
 	return json_view_kind(array) == JSON_VIEW_ARRAY && next_child(array, item);
 }
 
+bool json_view_next_member(struct json_view object, struct json_view *name, struct json_view *value)
+{
+	if (json_view_kind(object) != JSON_VIEW_OBJECT || !next_child(object, value))
+		return false;
+	*name = *value;
+	return next_child(object, value);
+}
+
 static struct slice between_quotes(struct json_view string)
 {
 	return slice_of(string.raw.at + 1, string.raw.len - 2);

@@ -31,6 +31,11 @@ MUST_CHECK bool json_view_parse_strict(struct slice text, struct json_view *root
 /* Checks the syntax alone. */
 MUST_CHECK bool json_view_parse(struct slice text, struct json_view *root, struct error *err);
 
+/* The same, telling `visit` of each member of the outermost object as it is passed. `name` is not decoded. */
+typedef void json_view_visitor(void *context, struct slice name, struct json_view value);
+MUST_CHECK bool json_view_parse_members(struct slice text, struct json_view *root, json_view_visitor *visit,
+					void *context, struct error *err);
+
 enum json_view_kind json_view_kind(struct json_view value);
 
 /* Neither absent nor null. */
@@ -53,6 +58,9 @@ static inline MUST_CHECK bool json_view_member(struct json_view object, struct s
 
 /* Steps *item, absent at first, through an array. False at the end, or if `array` is no array. */
 bool json_view_next(struct json_view array, struct json_view *item);
+
+/* The same through an object, with *value absent at first. */
+bool json_view_next_member(struct json_view object, struct json_view *name, struct json_view *value);
 
 /* A string decoded, with U+FFFD for a lone surrogate; it may hold NUL. Any other value as written.
  * The arena is used only for a string with escapes. False when it runs out. */

@@ -1,0 +1,66 @@
+#include "audit/display.h"
+#include "cli/commands.h"
+#include "cli/log_options.h"
+
+#include <ctype.h>
+
+/* Gives the decision's last record: a long stream's second one tells all that its first did. */
+static bool find(const struct log_options *options, struct buffer *found, struct error *err)
+{
+	AUTO(audit_search_free)
+	struct audit_search search = { .reader = log_open(options, 0, err), .query = &options->query };
+	if (!search.reader)
+		return false;
+	AUTO(buffer_free) struct buffer first_id = buffer_with_limit(AUDIT_READER_LINE_LIMIT);
+	enum audit_read result;
+	while ((result = audit_search_next(&search, err)) == AUDIT_READ_LINE) {
+		struct slice id = audit_entry_text(&search.entry, AUDIT_ID);
+		if (!buffer_len(&first_id))
+			buffer_add(&first_id, id);
+		if (!slice_equal(id, buffer_slice(&first_id)))
+			return error_invalid(err, "more than one id ends in %s: %.*s and %.*s", options->id,
+					     SLICE_ARGS(buffer_slice(&first_id)), SLICE_ARGS(id));
+		buffer_clear(found);
+		buffer_add(found, search.entry.root.raw);
+	}
+	return result != AUDIT_READ_FAILED &&
+	       (buffer_len(&first_id) ||
+		error_invalid(err, "there is no decision %s in %s", options->id,
+			      options->path ? options->path : "the default log; name another with --log"));
+}
+
+static bool explain(struct log_options *options, struct error *err)
+{
+	AUTO(freep) char *id = strdup(options->id);
+	if (!id)
+		return error_memory(err);
+	for (char *letter = id; *letter; letter++)
+		*letter = (char)toupper((unsigned char)*letter);
+	AUTO(buffer_free) struct buffer line = buffer_with_limit(2 * AUDIT_READER_LINE_LIMIT);
+	AUTO(audit_entry_free) struct audit_entry entry = { 0 };
+	if (!audit_query_add(&options->query, AUDIT_ID, id, err) || !find(options, &line, err))
+		return false;
+	if (!audit_entry_parse(&entry, buffer_slice(&line)))
+		return error_memory(err);
+	AUTO(log_output_close) struct log_output output = { 0 };
+	log_output_open(&output, options);
+	if (options->format == LOG_JSON)
+		buffer_printf(&output.buffer, "%.*s\n", SLICE_ARGS(entry.root.raw));
+	else
+		display_in_full(&output.painter, &entry);
+	return log_output_flush(&output, err);
+}
+
+int command_why(int argc, char **argv)
+{
+	struct log_options options;
+	int status = log_options_parse(&options, LOG_WHY, argc, argv);
+	if (status >= 0)
+		return status;
+	if (!options.id || strlen(options.id) < DISPLAY_ID_LEN) {
+		report("give a decision's id, or at least its last %d characters", DISPLAY_ID_LEN);
+		return EXIT_USAGE;
+	}
+	struct error err;
+	return log_exit_status(explain(&options, &err), &err);
+}
