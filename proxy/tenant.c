@@ -29,6 +29,10 @@ static void on_adoption(struct task *task)
 	for (size_t i = 0; i < tenant->workforce->count; i++)
 		if (tenant->tenancies[i].adopted != tenant->changes)
 			return;
+	/* A worker's post can arrive after an earlier one has seen its change. */
+	if (tenant->changes_announced == tenant->changes)
+		return;
+	tenant->changes_announced = tenant->changes;
 	tenant->adopted->run(tenant->adopted);
 }
 

@@ -22,6 +22,7 @@ struct tenant {
 	struct rulebook *rulebook;
 	bool is_frozen;
 	uint64_t changes;
+	uint64_t changes_announced; /* on the control loop alone */
 
 	/* The supervisor's packets are read on one worker, which keeps the connections while it can. */
 	struct tenancy *home;
