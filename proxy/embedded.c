@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "proxy/server.h"
+#include "sandbox-setup/proxy_confinement.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -49,7 +50,6 @@ static _Noreturn void become_proxy(const struct server_config *config, int contr
 {
 	setsid();
 	prctl(PR_SET_NAME, "postern-proxy");
-	prctl(PR_SET_DUMPABLE, 0);
 	drop_descriptors(config->log, control_socket);
 	/* Both must show as failed writes. */
 	signal(SIGPIPE, SIG_IGN);
@@ -58,6 +58,11 @@ static _Noreturn void become_proxy(const struct server_config *config, int contr
 	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ descriptors.rlim_max, descriptors.rlim_max });
 
+	struct error err;
+	if (!proxy_confinement_enter(audit_log_directory_fd(config->log), &err)) {
+		report("%s", err.cause);
+		_exit(EXIT_FAILURE);
+	}
 	bool has_run = server_run(config, control_socket);
 #ifdef __SANITIZE_ADDRESS__
 	__lsan_do_leak_check();

@@ -68,6 +68,7 @@ static const int allowed_calls[] = {
 	SCMP_SYS(ppoll),
 	/* Descriptors and files */
 	SCMP_SYS(fcntl),
+	SCMP_SYS(memfd_create),
 	SCMP_SYS(pipe2),
 	SCMP_SYS(eventfd2),
 	SCMP_SYS(epoll_create1),
@@ -79,7 +80,8 @@ static const int allowed_calls[] = {
 	SCMP_SYS(lseek),
 	SCMP_SYS(pread64),
 	SCMP_SYS(flock),
-	SCMP_SYS(fdatasync),
+	SCMP_SYS(ftruncate),
+	SCMP_SYS(fstatfs),
 	/* Memory */
 	SCMP_SYS(mmap),
 	SCMP_SYS(munmap),
@@ -130,6 +132,10 @@ static const int allowed_calls[] = {
 #endif
 };
 
+/* Landlock keeps these to the directory of the log. */
+static const int rotation_calls[] = { SCMP_SYS(openat), SCMP_SYS(getdents64), SCMP_SYS(renameat),
+				      SCMP_SYS(renameat2), SCMP_SYS(unlinkat) };
+
 static bool allow_openssl(const struct landlock *landlock, struct error *err)
 {
 	char config[PATH_MAX];
@@ -155,7 +161,7 @@ static bool allow_next_resolv_conf(const struct landlock *landlock, struct error
 	       landlock_allow(landlock, directory, LANDLOCK_READ, err);
 }
 
-static bool confine_files(int abi, struct error *err)
+static bool confine_files(int abi, int log_directory, struct error *err)
 {
 	AUTO(landlock_close) struct landlock landlock = { .ruleset = -1 };
 	if (!landlock_open(&landlock, abi, err))
@@ -163,11 +169,16 @@ static bool confine_files(int abi, struct error *err)
 	for (size_t i = 0; i < COUNT_OF(readable); i++)
 		if (!landlock_allow(&landlock, readable[i], LANDLOCK_READ, err))
 			return false;
+	char path[32];
+	snprintf(path, sizeof path, "/proc/self/fd/%d", log_directory);
+	if (log_directory >= 0 &&
+	    !landlock_allow(&landlock, path, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_CHANGE, err))
+		return false;
 	return allow_openssl(&landlock, err) && allow_next_resolv_conf(&landlock, err) &&
 	       landlock_enforce(&landlock, err);
 }
 
-static int add_rules(scmp_filter_ctx filter)
+static int add_rules(scmp_filter_ctx filter, bool rotates)
 {
 	const struct {
 		int call;
@@ -187,16 +198,18 @@ static int add_rules(scmp_filter_ctx filter)
 	for (size_t i = 0; !result && i < COUNT_OF(allowed_uses); i++)
 		result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, allowed_uses[i].call, 1,
 						&allowed_uses[i].when);
+	for (size_t i = 0; rotates && !result && i < COUNT_OF(rotation_calls); i++)
+		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, rotation_calls[i], 0);
 	return result;
 }
 
-static bool confine_calls(struct error *err)
+static bool confine_calls(bool rotates, struct error *err)
 {
 	/* With ENOSYS, a library that tries a newer call falls back on one that is listed. */
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
 	if (!filter)
 		return error_memory(err);
-	int result = add_rules(filter);
+	int result = add_rules(filter, rotates);
 	if (!result)
 		result = seccomp_load(filter);
 	seccomp_release(filter);
@@ -204,10 +217,11 @@ static bool confine_calls(struct error *err)
 	return !result || error_errno(err, "cannot load the proxy's seccomp filter");
 }
 
-bool proxy_confinement_enter(struct error *err)
+bool proxy_confinement_enter(int log_directory, struct error *err)
 {
 	int abi = landlock_abi();
 	if (prctl(PR_SET_DUMPABLE, 0) != 0)
 		return error_errno(err, "cannot keep the proxy from dumping core");
-	return account_drop_privileges(err) && (!abi || confine_files(abi, err)) && confine_calls(err);
+	return account_drop_privileges(err) && (!abi || confine_files(abi, log_directory, err)) &&
+	       confine_calls(log_directory >= 0, err);
 }

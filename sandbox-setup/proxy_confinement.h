@@ -4,6 +4,6 @@
 #include "common/error.h"
 
 /* Call it before any thread starts, once the log is open. From then on the process has no capability, is
- * not dumpable, runs no program, opens only IP sockets, writes only what is open already, and reads only
- * what name resolution and certificate verification need. */
-MUST_CHECK bool proxy_confinement_enter(struct error *err);
+ * not dumpable, runs no program, opens only IP sockets, and reads only what name resolution and certificate
+ * verification need. It writes only what is open already, and in `log_directory` unless that is -1. */
+MUST_CHECK bool proxy_confinement_enter(int log_directory, struct error *err);
