@@ -54,14 +54,14 @@ static bool try_nothing(UNUSED const struct account *account, UNUSED struct erro
 	return true;
 }
 
-static bool try_mounts(const struct account *account, struct error *err)
+static bool try_mounts(UNUSED const struct account *account, struct error *err)
 {
 	struct arena arena = arena_with_limit(MIB);
 	struct view view = { .arena = &arena };
 	int own;
 	view_add(&view, (struct view_entry){ .kind = VIEW_PROC, .path = "/proc" });
 	view_offer(&view, "/usr", false);
-	return mounts_apply(&view, account, &own, err);
+	return mounts_apply(&view, &own, err);
 }
 
 static bool try_capture(UNUSED const struct account *account, struct error *err)

@@ -7,10 +7,12 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <linux/securebits.h>
 #include <pwd.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -126,6 +128,15 @@ int account_open_mapping(const struct account *account, uid_t owner, gid_t group
 	waitpid(child, NULL, 0);
 	errno = number;
 	return mapping;
+}
+
+bool account_own_new_files(const struct account *account, struct error *err)
+{
+	if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) != 0)
+		return error_errno(err, "cannot keep capabilities");
+	setfsgid(account->gid);
+	setfsuid(account->uid);
+	return true;
 }
 
 bool account_drop_privileges(struct error *err)

@@ -30,6 +30,9 @@ MUST_CHECK bool account_map(const struct account *account, pid_t child, struct e
 /* A user namespace for an idmapped mount, in which the account stands for `owner`. -1 with errno. */
 int account_open_mapping(const struct account *account, uid_t owner, gid_t group);
 
+/* Makes the files that the caller creates belong to the account. It keeps its capabilities. */
+MUST_CHECK bool account_own_new_files(const struct account *account, struct error *err);
+
 /* Gives up every capability and the means to gain one. */
 MUST_CHECK bool account_drop_privileges(struct error *err);
 

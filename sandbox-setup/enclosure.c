@@ -53,8 +53,8 @@ bool enclosure_build(struct enclosure *enclosure, struct plan *plan, struct pack
 {
 	*enclosure = (struct enclosure){ plan, { .ruleset = -1 }, buffer_with_limit(64 * MIB), -1 };
 	if (!capture_open(for_supervisor, err) || !forbid_user_namespaces(err) ||
-	    !trust_read_roots(&enclosure->roots, err) ||
-	    !mounts_apply(&plan->view, &plan->account, &enclosure->own, err) ||
+	    !trust_read_roots(&enclosure->roots, err) || !account_own_new_files(&plan->account, err) ||
+	    !mounts_apply(&plan->view, &enclosure->own, err) ||
 	    (plan->landlock_abi && !prepare_landlock(&enclosure->landlock, plan, err)))
 		return false;
 	if (!add_descriptor(for_supervisor, open("/", O_PATH | O_CLOEXEC)))

@@ -141,7 +141,7 @@ static void check_config(struct plan *plan, const char *git_directory, const cha
 	if (!verdict.suspect)
 		return;
 	/* In an older repository the setting may be the user's own, and the file holds more of theirs. */
-	if (born_in_run(plan, git_directory))
+	if (born_in_run(plan, git_directory) || strcmp(name, "config") != 0)
 		disarm(view, path, view_printf(view, "which sets %s", verdict.suspect));
 	else
 		report("%s changed during the run and sets %s; read it before you run git there", path,

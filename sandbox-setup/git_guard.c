@@ -91,7 +91,7 @@ static void protect_worktrees(struct view *view, const char *git_directory)
 	for (const struct dirent *entry; (entry = walk_next(directory));) {
 		const char *link =
 			git_guard_follow(view, view_printf(view, "%s/%s/gitdir", records, entry->d_name), "");
-		if (link && !view_can_write(view, link))
+		if (link && !view_can_write(view, view_parent(view, link)))
 			protect(view, records, entry->d_name);
 	}
 }

@@ -20,11 +20,6 @@ enum { UNMOUNT_DETACH = 2 };
 
 #define PLAIN (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
-struct builder {
-	int root;
-	const struct account *account;
-};
-
 static int open_without_links(int directory, const char *path, int flags)
 {
 	struct open_how how = { .flags = (unsigned)(flags | O_PATH | O_CLOEXEC),
@@ -68,15 +63,7 @@ static int new_mount(const char *type, const char *key, mode_t mode, unsigned at
 	return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes);
 }
 
-static bool give_to_account(const struct builder *builder, int directory, const char *name)
-{
-	const struct account *account = builder->account;
-	return !account->privileged || fchownat(directory, name, account->uid, account->gid,
-						AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
-}
-
-static bool make_node(const struct builder *builder, int directory, const char *name,
-		      const struct view_entry *entry)
+static bool make_node(int directory, const char *name, const struct view_entry *entry)
 {
 	bool made;
 	if (entry->kind == VIEW_LINK) {
@@ -89,15 +76,15 @@ static bool make_node(const struct builder *builder, int directory, const char *
 	} else {
 		made = mkdirat(directory, name, entry->kind == VIEW_DIRECTORY ? entry->mode : 0755) == 0;
 	}
-	return made ? give_to_account(builder, directory, name) : errno == EEXIST;
+	return made || errno == EEXIST;
 }
 
 /* Opens the entry's place in the new root, which it makes if need be, parents included. */
-static int open_place(const struct builder *builder, const struct view_entry *entry)
+static int open_place(int root, const struct view_entry *entry)
 {
 	/* What is laid over a link takes the link's own place. */
 	int flags = entry->kind >= VIEW_COVER ? O_NOFOLLOW : 0;
-	int place = open_without_links(builder->root, entry->path[1] ? entry->path + 1 : ".", flags);
+	int place = open_without_links(root, entry->path[1] ? entry->path + 1 : ".", flags);
 	if (place >= 0 || errno != ENOENT || entry->kind == VIEW_COVER)
 		return place;
 	const char *slash = strrchr(entry->path, '/');
@@ -105,8 +92,8 @@ static int open_place(const struct builder *builder, const struct view_entry *en
 	snprintf(path, sizeof path, "/%.*s", slash == entry->path ? 0 : (int)(slash - entry->path - 1),
 		 entry->path + 1);
 	AUTO(fd_closep)
-	int parent = open_place(builder, &(struct view_entry){ .kind = VIEW_TMPFS, .path = path });
-	if (parent < 0 || !make_node(builder, parent, slash + 1, entry))
+	int parent = open_place(root, &(struct view_entry){ .kind = VIEW_TMPFS, .path = path });
+	if (parent < 0 || !make_node(parent, slash + 1, entry))
 		return -1;
 	return open_without_links(parent, slash + 1, flags);
 }
@@ -124,14 +111,14 @@ static int restricted(int tree, const struct view_entry *entry)
 	return tree;
 }
 
-static int mount_for(const struct builder *builder, struct view_entry *entry)
+static int mount_for(int root, struct view_entry *entry)
 {
 	switch (entry->kind) {
 	case VIEW_SHARE:
 		return restricted(
 			entry->tree >= 0 ? fd_move(&entry->tree) : copy_tree(AT_FDCWD, entry->source), entry);
 	case VIEW_COVER:
-		return restricted(copy_tree(builder->root, entry->source + 1), entry);
+		return restricted(copy_tree(root, entry->source + 1), entry);
 	case VIEW_PROC:
 		return new_mount("proc", NULL, 0, PLAIN | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
 	case VIEW_TERMINALS:
@@ -141,9 +128,9 @@ static int mount_for(const struct builder *builder, struct view_entry *entry)
 	}
 }
 
-static bool apply_entry(const struct builder *builder, struct view_entry *entry, struct error *err)
+static bool apply_entry(int root, struct view_entry *entry, struct error *err)
 {
-	AUTO(fd_closep) int place = open_place(builder, entry);
+	AUTO(fd_closep) int place = open_place(root, entry);
 	if (place < 0 && errno == ENOENT && entry->kind == VIEW_COVER)
 		return true;
 	if (place < 0 && errno == ELOOP)
@@ -153,11 +140,11 @@ static bool apply_entry(const struct builder *builder, struct view_entry *entry,
 		return error_errno(err, "cannot make a place for %s", entry->path);
 	if (entry->kind >= VIEW_DIRECTORY)
 		return true;
-	AUTO(fd_closep) int mount = mount_for(builder, entry);
+	AUTO(fd_closep) int mount = mount_for(root, entry);
 	if (mount < 0 && errno == EPERM && entry->kind == VIEW_PROC)
 		return error_invalid(err, "cannot mount /proc, since parts of this one are masked: start the "
 					  "container with --security-opt systempaths=unconfined");
-	if (!attach(mount, place) || (entry->kind == VIEW_TMPFS && !give_to_account(builder, mount, "")))
+	if (!attach(mount, place))
 		return error_errno(err, "cannot mount %s", entry->path);
 	return true;
 }
@@ -165,10 +152,10 @@ static bool apply_entry(const struct builder *builder, struct view_entry *entry,
 /* The kernel refuses to remove or rename what is a mount point anywhere in the namespace. So a pin is a
  * mount in a second copy of its directory, buried under /proc. In the copy that the workload uses, the
  * name stays on its mount, and renames into and out of it still work. */
-static bool apply_pin(const struct builder *builder, const struct view_pin *pin, struct error *err)
+static bool apply_pin(int root, const struct view_pin *pin, struct error *err)
 {
 	AUTO(fd_closep)
-	int grave = open_place(builder, &(struct view_entry){ .kind = VIEW_PROC, .path = "/proc" });
+	int grave = open_place(root, &(struct view_entry){ .kind = VIEW_PROC, .path = "/proc" });
 	AUTO(fd_closep)
 	int directory = restricted(copy_tree(AT_FDCWD, pin->directory), &(struct view_entry){ 0 });
 	AUTO(fd_closep)
@@ -184,25 +171,25 @@ static bool make_read_only(int root, const char *path, struct error *err)
 	       error_errno(err, "cannot make /%s read-only", path);
 }
 
-static bool fill_root(const struct builder *builder, struct view *view, struct error *err)
+static bool fill_root(int root, struct view *view, struct error *err)
 {
 	for (const struct view_pin *pin = view->pins; pin; pin = pin->next)
-		if (!apply_pin(builder, pin, err))
+		if (!apply_pin(root, pin, err))
 			return false;
 	for (struct view_entry *entry = view->entries; entry; entry = entry->next)
-		if (entry->kind != VIEW_COVER && !apply_entry(builder, entry, err))
+		if (entry->kind != VIEW_COVER && !apply_entry(root, entry, err))
 			return false;
 	for (struct view_entry *entry = view->entries; entry; entry = entry->next) {
-		if (entry->kind == VIEW_COVER && !apply_entry(builder, entry, err))
+		if (entry->kind == VIEW_COVER && !apply_entry(root, entry, err))
 			return false;
 		if (entry->kind == VIEW_TMPFS && !entry->writable &&
-		    !make_read_only(builder->root, entry->path + 1, err))
+		    !make_read_only(root, entry->path + 1, err))
 			return false;
 	}
-	return make_read_only(builder->root, ".", err);
+	return make_read_only(root, ".", err);
 }
 
-bool mounts_apply(struct view *view, const struct account *account, int *own, struct error *err)
+bool mounts_apply(struct view *view, int *own, struct error *err)
 {
 	if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
 		return namespaces_refused("mount in a user namespace", err);
@@ -211,7 +198,7 @@ bool mounts_apply(struct view *view, const struct account *account, int *own, st
 	if (!attach(root, old_root) || (*own = copy_mount(root, 0)) < 0)
 		return error_errno(err, "cannot make the sandbox's root");
 	mode_t mask = umask(0);
-	bool filled = fill_root(&(struct builder){ root, account }, view, err);
+	bool filled = fill_root(root, view, err);
 	umask(mask);
 	if (!filled)
 		return false;

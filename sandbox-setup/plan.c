@@ -151,6 +151,7 @@ bool plan_make(struct plan *plan, const struct sandbox_request *request, struct 
 	map_owners(plan);
 	if (plan->landlock_abi < LANDLOCK_ABI_UNIX_SOCKETS && !sweep_sockets(&plan->view, err))
 		return false;
+	sweep_pipes(&plan->view);
 	if (account_is_host_root(&plan->account))
 		sweep_root_secrets(&plan->view);
 	/* Files get their times from the coarse clock. */

@@ -44,6 +44,22 @@ bool sweep_sockets(struct view *view, struct error *err)
 	return true;
 }
 
+static bool visit_for_pipes(void *view, const struct walk_step *step)
+{
+	const char *path =
+		step->type == DT_FIFO ? view_printf(view, "%s/%s", step->directory, step->name) : NULL;
+	if (path && !view_at(view, path) && !view_can_write(view, path))
+		view_cover(view, path, VIEW_CLOSED_FILE);
+	return true;
+}
+
+void sweep_pipes(struct view *view)
+{
+	for (const struct view_entry *entry = view->entries; entry; entry = entry->next)
+		if (entry->named && S_ISDIR(entry->mode) && entry->as_owner && !entry->writable)
+			walk_tree(entry->path, DIRECTORIES_PER_SHARE, visit_for_pipes, view);
+}
+
 static bool visit_for_secrets(void *view, const struct walk_step *step)
 {
 	struct stat status;
