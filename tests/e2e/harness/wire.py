@@ -9,11 +9,12 @@ from .policies import PYTHON
 RELAY = """
 import os, select, socket, ssl, sys
 host, port, server_name = sys.argv[1:]
+context = server_name and ssl.create_default_context()
 stream = socket.create_connection((host, int(port)))
 stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 try:
     if server_name:
-        stream = ssl.create_default_context().wrap_socket(stream, server_hostname=server_name)
+        stream = context.wrap_socket(stream, server_hostname=server_name)
     while True:
         if 0 in select.select([0, stream], [], [])[0]:
             stream.setblocking(True)
