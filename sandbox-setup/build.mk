@@ -45,3 +45,4 @@ libpostern_a_SOURCES += sandbox-setup/walk.c sandbox-setup/walk.h
 libpostern_a_SOURCES += sandbox-setup/git_check.c
 libpostern_a_SOURCES += sandbox-setup/namespaces.c sandbox-setup/namespaces.h
 libpostern_a_SOURCES += sandbox-setup/proxy_confinement.c sandbox-setup/proxy_confinement.h
+libpostern_a_SOURCES += sandbox-setup/linkage.c sandbox-setup/linkage.h

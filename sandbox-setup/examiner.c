@@ -5,10 +5,9 @@
 #include "sandbox-setup/hasher.h"
 #include "sandbox-setup/inside.h"
 #include "sandbox-setup/invocation.h"
+#include "sandbox-setup/linkage.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
-#include <link.h>
 #include <stdio.h>
 
 #define MAX_PIN_BYTES (16 * MIB)
@@ -122,23 +121,6 @@ bool examiner_must_watch(const struct examiner *examiner, const struct image *im
 	return false;
 }
 
-/* True when in doubt. */
-static bool has_loader(int fd)
-{
-	ElfW(Ehdr) header;
-	if (pread(fd, &header, sizeof header, 0) != sizeof header ||
-	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phentsize != sizeof(ElfW(Phdr)))
-		return true;
-	for (size_t i = 0; i < header.e_phnum; i++) {
-		ElfW(Phdr) segment;
-		off_t offset = (off_t)(header.e_phoff + i * sizeof segment);
-		if (pread(fd, &segment, sizeof segment, offset) != sizeof segment ||
-		    segment.p_type == PT_INTERP)
-			return true;
-	}
-	return false;
-}
-
 static void distrust(struct image_verdict *verdict, enum image_trust trust, const char *reason)
 {
 	verdict->trust = trust;
@@ -149,9 +131,10 @@ static const char *find_taint(const struct image *image, int fd)
 {
 	if (image->taint)
 		return image->taint;
-	if (fnmatch("ld[-.6]*so*", basename(image->path), 0) == 0)
+	enum linkage linkage = linkage_of(fd);
+	if (linkage == LINKAGE_LOADER)
 		return "it is the dynamic loader, which runs any program";
-	if (!image->start_was_seen && has_loader(fd))
+	if (!image->start_was_seen && linkage == LINKAGE_DYNAMIC)
 		return "its start was not seen, so it may have loaded other code";
 	return NULL;
 }

@@ -154,6 +154,21 @@ def test_a_connection_made_just_before_the_end_is_logged_with_its_program(poster
     assert result.log.one(decision="deny")["binary"] == "/usr/bin/bash"
 
 
+def proxy_of(running):
+    return next(pid for pid in running.descendants() if Path(f"/proc/{pid}/comm").read_text() == "postern-proxy\n")
+
+
+def test_without_its_proxy_a_sandbox_keeps_its_addresses_and_connections_are_closed(postern, net):
+    server = net.http("api.test")
+    shell = postern.shell(allow="api.test:80")
+    addresses = shell.sh("getent ahosts api.test")
+    os.kill(proxy_of(shell), signal.SIGKILL)
+    shell.stderr.read_until("lost")
+    assert shell.sh("curl -s api.test; echo $?") in ("52\n", "56\n")  # An empty reply, or a reset.
+    assert shell.sh("getent ahosts api.test") == addresses
+    assert server.saw_nothing
+
+
 def test_connections_wait_for_a_stalled_proxy(postern, net):
     net.http("api.test")
     running = postern.start(["/usr/bin/python3", "-uc", """
@@ -167,7 +182,7 @@ for stream in streams:
         assert stream.recv(12) == b"HTTP/1.1 200"
 """], allow="api.test:80")
     running.read_line()
-    proxy = next(pid for pid in running.descendants() if Path(f"/proc/{pid}/comm").read_text() == "postern-proxy\n")
+    proxy = proxy_of(running)
     os.kill(proxy, signal.SIGSTOP)
     try:
         running.send("\n")

@@ -64,6 +64,7 @@ ATTEMPTS = {
         FORK_FIRST=1 setarch -R env XD_PRELOAD=$PWD/intruder.so {CURL}
         FORK_FIRST=1 setarch -R env {PRELOAD}"""),
     "the loader runs another program": Attempt(f"cp {CURL} copy; {LOADER} ./copy {URL}", "/usr/lib/**", "loader"),
+    "a loader by another name": Attempt(f"$TOOLS/plain {CURL} {URL}", "{tools}/plain", "loader"),
     "the parent execs the program after a fork": Attempt(f"""
         mkfifo started fetched
         (: > started; exec 3> fetched; {FETCH}) &
@@ -134,6 +135,7 @@ def built(sealed):
     directory = sealed / "identity-guards"
     directory.mkdir()
     compile_c("intruder", directory / "intruder.so", "-shared", "-fPIC")
+    shutil.copy(LOADER, directory / "plain")
     compile_c("filtered", directory / "filtered")
     compile_c("idle", directory / "libhelper.so", "-shared", "-fPIC")
     compile_c("idle", directory / "client", f"-L{directory}", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lhelper")

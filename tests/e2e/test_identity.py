@@ -130,6 +130,19 @@ def test_a_static_program_has_rights_and_hands_them_down(postern, net):
     assert [record["binary"] for record in result.log.where(decision="allow")] == [str(postern.work / "agent"), CURL]
 
 
+@pytest.mark.parametrize("linkage", ["-static", "-static-pie", "-no-pie"])
+def test_a_program_is_trusted_however_it_was_linked(postern, net, linkage):
+    compile_c("dial", postern.work / "dial", linkage)
+    address = net.http(None).address
+    named = policy(endpoint(address, 80), binaries=[postern.work / "dial"])
+    assert postern.run(["./dial", address], policy=named).log.one(decision="allow")["status"] == 200
+
+
+def test_a_read_only_programs_hash_is_kept_for_the_next_run(postern):
+    postern.run(GET, allow="api.test:80").ok()
+    assert bytes.fromhex(sha256(CURL)) in (postern.state / "hashes").read_bytes()
+
+
 def test_signals_with_sa_restart_fail_no_connect_or_exec(postern):
     program = compile_c("interrupted", postern.work / "interrupted")
     result = postern.run([program], policy=only(program))
