@@ -14,9 +14,9 @@ enum image_trust {
 };
 
 struct program_image {
-	struct slice path; /* resolved, as seen inside the sandbox */
-	enum image_trust trust;
+	struct slice path;            /* resolved, as seen inside the sandbox */
 	struct slice distrust_reason; /* for people; empty when trusted */
+	enum image_trust trust;
 	bool hashed;
 	uint8_t sha256[SHA256_SIZE];
 };

@@ -15,10 +15,10 @@ enum handoff_kind {
 };
 
 struct handoff {
-	enum handoff_kind kind;
 	/* Lower case, with no final dot. A connection's is a valid host name, or is empty when the workload
 	 * dialled an address that stands for no name. */
 	struct slice name;
+	enum handoff_kind kind;
 
 	/* HANDOFF_CONNECTION: the socket's real destination, and who dialled it. */
 	struct ip address;

@@ -11,8 +11,8 @@
 #include <cmocka.h>
 
 static const struct program_image images[] = {
-	{ SLICE_INIT("/usr/bin/curl"), IMAGE_TRUSTED, SLICE_INIT(""), true, { 1, [31] = 2 } },
-	{ SLICE_INIT("/usr/bin/dash"), IMAGE_TAINTED, SLICE_INIT("why"), false, { 0 } },
+	{ SLICE_INIT("/usr/bin/curl"), SLICE_INIT(""), IMAGE_TRUSTED, true, { 1, [31] = 2 } },
+	{ SLICE_INIT("/usr/bin/dash"), SLICE_INIT("why"), IMAGE_TAINTED, false, { 0 } },
 };
 
 static const struct handoff connection = {
