@@ -32,3 +32,4 @@ check_PROGRAMS += tests/unit/test_websocket
 check_PROGRAMS += tests/unit/test_denial
 check_PROGRAMS += tests/unit/test_http1
 check_PROGRAMS += tests/unit/test_http_message
+check_PROGRAMS += tests/unit/test_target

@@ -15,3 +15,11 @@ libpostern_a_SOURCES += policy/request.c policy/request_graphql.c policy/request
 libpostern_a_SOURCES += policy/rules.c policy/rules.h policy/rules_arguments.c
 libpostern_a_SOURCES += policy/scope.c policy/scope.h
 libpostern_a_SOURCES += policy/upgrade.c
+
+# For scripts/bench. It is built with the tests, so that it cannot rot.
+EXTRA_PROGRAMS = scripts/benchmark/policy_scale
+check_DATA = $(EXTRA_PROGRAMS)
+CLEANFILES += $(EXTRA_PROGRAMS)
+
+check_PROGRAMS += tests/unit/test_glob
+check_PROGRAMS += tests/unit/test_policy

@@ -1,17 +1,26 @@
 /* Finds the rule that an author most likely meant to cover a request. */
 #include "policy/scope.h"
 
-enum { WHOLE_MATCH = 2 * GLOB_MAX_LENGTH };
+/* What a match is worth, in bytes of likeness. */
+enum { PATH_OR_METHOD = 4, NAME = 2 * GLOB_MAX_LENGTH };
 
-/* A pattern that matches beats any that only begins alike. */
+/* How many bytes of the pattern's text the value follows, and a bonus if it matches to the end. */
 static size_t likeness(struct slice pattern, enum glob_syntax syntax, struct slice value)
 {
 	AUTO(arena_free) struct arena scratch = arena_with_limit(16 * MIB);
 	const struct glob *glob = glob_compile_any(&pattern, 1, syntax, &scratch);
-	size_t same = 0;
-	while (same < size_min(pattern.len, value.len) && pattern.at[same] == value.at[same])
-		same++;
-	return same + (glob && glob_match(glob, value) == GLOB_HIT ? WHOLE_MATCH : 0);
+	size_t points =
+		glob && glob_match(glob, value) == GLOB_HIT ? syntax == GLOB_PATH ? PATH_OR_METHOD : NAME : 0;
+	for (size_t i = 0, at = 0; glob && i < pattern.len && at < value.len; i++) {
+		if (pattern.at[i] == '*')
+			while (at < value.len && value.at[at] != glob->separator)
+				at++;
+		else if (pattern.at[i] == value.at[at++])
+			points++;
+		else
+			break;
+	}
+	return points;
 }
 
 static size_t best_likeness(struct conf_list patterns, struct slice value)
@@ -25,11 +34,11 @@ static size_t best_likeness(struct conf_list patterns, struct slice value)
 static size_t score(const struct policy_rule *rule, const struct question *q)
 {
 	if (q->kind == RULE_HTTP)
-		return 2 * likeness(rule->path, GLOB_PATH, q->target->path) +
-		       rules_match_method(rule->method, q->method);
+		return likeness(rule->path, GLOB_PATH, q->target->path) +
+		       (rules_match_method(rule->method, q->method) ? PATH_OR_METHOD : 0);
 	if (q->kind == RULE_CALL)
 		return rule_has_tool(rule) && q->call->is_tool_call
-			       ? WHOLE_MATCH + best_likeness(rule->tool.any, q->call->tool)
+			       ? NAME + best_likeness(rule->tool.any, q->call->tool)
 			       : likeness(rule->method, GLOB_NAME, q->call->method);
 	size_t total = rule->operation_types >> q->operation->type & 1 ? SIZE_MAX / 2 : 0;
 	for (size_t i = 0; i < q->operation->field_count; i++)
