@@ -69,6 +69,14 @@ void summary_add(struct summary *summary, enum summary_kind kind, const struct a
 	pthread_mutex_unlock(&summary->lock);
 }
 
+uint64_t summary_total(struct summary *summary, enum summary_kind kind)
+{
+	pthread_mutex_lock(&summary->lock);
+	uint64_t total = summary->sections[kind].total;
+	pthread_mutex_unlock(&summary->lock);
+	return total;
+}
+
 static void write_section(struct buffer *out, const struct summary_section *section, const char *title)
 {
 	if (!section->total)

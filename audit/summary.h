@@ -28,5 +28,7 @@ void summary_free(struct summary *summary);
 
 void summary_add(struct summary *summary, enum summary_kind kind, const struct audit_record *record);
 
+uint64_t summary_total(struct summary *summary, enum summary_kind kind);
+
 /* Printable lines; none if all went through. */
 void summary_write(struct summary *summary, struct buffer *out);

@@ -1,6 +1,8 @@
 /* One function for each command. argv[0] is the command's name; the result is the exit status. */
 #pragma once
 
+#include <stdbool.h>
+
 enum { EXIT_USAGE = 2 };
 
 int command_doctor(int argc, char **argv);
@@ -11,3 +13,11 @@ int command_secret(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_log_verify(int argc, char **argv);
 int command_why(int argc, char **argv);
+int command_serve(int argc, char **argv);
+int command_ps(int argc, char **argv);
+int command_freeze(int argc, char **argv);
+int command_resume(int argc, char **argv);
+int command_stop(int argc, char **argv);
+
+/* If argv[*index] is `name VALUE` or `name=VALUE`, sets *value and moves *index to its last word. */
+bool command_option(char **argv, int *index, const char *name, const char **value);

@@ -17,8 +17,24 @@ static const struct command {
 	{ "doctor", command_doctor, "Check what this machine supports" },
 	{ "log", command_log, "Read, follow, sum up or verify the decision log" },
 	{ "why", command_why, "Show one decision in full" },
+	{ "serve", command_serve, "Run one proxy for many sandboxes" },
+	{ "ps", command_ps, "List running sandboxes" },
+	{ "freeze", command_freeze, "Stop a sandbox's traffic and processes" },
+	{ "resume", command_resume, "Let a frozen sandbox go on" },
+	{ "stop", command_stop, "End a sandbox" },
 	{ "help", command_help, "Show this text" },
 };
+
+bool command_option(char **argv, int *index, const char *name, const char **value)
+{
+	size_t len = strlen(name);
+	const char *argument = argv[*index];
+	if (strncmp(argument, name, len) != 0 ||
+	    !(argument[len] ? argument[len] == '=' : argv[*index + 1] != NULL))
+		return false;
+	*value = argument[len] ? argument + len + 1 : argv[++*index];
+	return true;
+}
 
 static void print_usage(FILE *to)
 {

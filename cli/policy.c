@@ -65,6 +65,8 @@ static const struct subcommand {
 } subcommands[] = {
 	{ "validate", "FILE...", validate, false, "Report errors and warnings, as FILE:LINE:COLUMN: cause" },
 	{ "check", "[OPTION...] METHOD URL", command_policy_check, true, "Explain one decision, offline" },
+	{ "set", "SANDBOX FILE", command_policy_set, true, "Replace a running sandbox's network rules" },
+	{ "status", "[SANDBOX...]", command_policy_status, true, "Show which policy running sandboxes have" },
 	{ "schema", "", print_schema, false, "Print a JSON Schema of policies, for editors" },
 };
 

@@ -26,16 +26,14 @@ static bool open_on_proxy(const struct run_options *options, struct proxy_client
 			  struct sandbox_grant *grant, struct error *err)
 {
 	json_auto_t *policy = policy_bundle_export(options->bundle);
-	AUTO(wallet_order_freep) json_t *credentials = NULL;
 	if (!policy)
 		return error_memory(err);
-	if (!wallet_export(options->wallet, &credentials, err))
-		return false;
-	struct sandbox_order order = {
+	const struct sandbox_order order = {
 		.name = options->request.name,
+		.command = options->request.command[0],
+		.labels = options->labels,
 		.policy = policy,
-		.credentials = credentials,
-		.broker_socket = wallet_broker_socket(options->wallet),
+		.wallet = options->wallet,
 	};
 	return proxy_client_open(proxy, &order, grant, err);
 }
@@ -52,14 +50,57 @@ static bool start(const struct run_options *options, struct proxy_client *proxy,
 	return sandbox_start(sandbox, grant.ca_pem, grant.environment, handoff, err);
 }
 
+/* A sandbox of the shared proxy's own user could otherwise reach them. */
+static bool shield_proxy_files(struct run_options *options, const json_t *files, struct error *err)
+{
+	const char *log = json_string_value(json_object_get(files, "log"));
+	options->request.log = log && access(log, R_OK) == 0 ? log : NULL;
+	size_t index;
+	const json_t *input;
+	json_array_foreach (json_object_get(files, "inputs"), index, input) {
+		const char *path = json_string_value(input);
+		if (path && access(path, W_OK) == 0 &&
+		    !run_options_append(options, &options->request.inputs, path, err))
+			return false;
+	}
+	return true;
+}
+
+static struct proxy_client *reach_proxy(struct run_options *options, struct error *err)
+{
+	options->proxy.log_path = options->request.log;
+	if (!options->daemon)
+		return proxy_client_embed(&options->proxy, err);
+	if (options->proxy.log_path || options->proxy.upstream_ca || options->proxy.upstream_proxy)
+		report("with --daemon, the proxy's configuration sets the log and the upstream CA and proxy; "
+		       "those options are ignored");
+	AUTO(proxy_client_freep)
+	struct proxy_client *proxy = proxy_client_connect(options->daemon, options->reconnect_seconds, err);
+	return proxy && shield_proxy_files(options, proxy_client_files(proxy), err) ? MOVE(proxy) : NULL;
+}
+
+/* Until the workload ends. False if it was ended for want of a proxy. */
+static bool stand_by(struct sandbox *sandbox, struct proxy_client *proxy)
+{
+	enum proxy_wish wish = PROXY_RUN;
+	while (wish != PROXY_ABANDON && !sandbox_wait(sandbox, proxy_client_fd(proxy))) {
+		wish = proxy_client_attend(proxy);
+		if (wish == PROXY_STOP)
+			sandbox_stop(sandbox);
+		else
+			sandbox_freeze(sandbox, wish != PROXY_RUN);
+		proxy_client_confirm(proxy);
+	}
+	proxy_client_stop_waiting(proxy);
+	return wish != PROXY_ABANDON;
+}
+
 static bool run(struct run_options *options, struct job *job, int *status, struct error *err)
 {
 	if (!settle_policy(options, err))
 		return false;
 	/* The proxy and init get ready side by side. The log exists from here on, so it can be hidden. */
-	struct proxy_options proxy_options = { .log_path = options->request.log,
-					       .upstream_ca = options->upstream_ca };
-	AUTO(proxy_client_freep) struct proxy_client *proxy = proxy_client_embed(&proxy_options, err);
+	AUTO(proxy_client_freep) struct proxy_client *proxy = reach_proxy(options, err);
 	if (!proxy)
 		return false;
 	AUTO(sandbox_freep)
@@ -67,13 +108,11 @@ static bool run(struct run_options *options, struct job *job, int *status, struc
 	if (!sandbox || !start(options, proxy, sandbox, err))
 		return false;
 
-	bool proxy_lost = !sandbox_wait(sandbox, proxy_client_fd(proxy));
-	if (proxy_lost) {
-		report("the proxy was lost: the command goes on, but nothing more leaves the sandbox");
-		sandbox_wait(sandbox, -1);
-	}
+	bool has_ended = stand_by(sandbox, proxy);
 	*status = sandbox_finish(sandbox);
-	return proxy_lost || proxy_client_close(proxy, err);
+	if (!has_ended)
+		*status = EXIT_NOT_STARTED;
+	return proxy_client_close(proxy, err);
 }
 
 int command_run(UNUSED int argc, char **argv)

@@ -1,9 +1,11 @@
 #include "cli/run_options.h"
 
+#include "common/units.h"
+
 #include <stdio.h>
 #include <sys/random.h>
 
-enum { MAX_NAME_LEN = 63 };
+enum { MAX_NAME_LEN = 63, RECONNECT_SECONDS = 60 };
 
 bool run_options_append(struct run_options *options, struct policy_strings *list, const char *item,
 			struct error *err)
@@ -71,7 +73,7 @@ static bool take_log(struct run_options *options, const char *path, UNUSED struc
 
 static bool take_upstream_ca(struct run_options *options, const char *path, struct error *err)
 {
-	options->upstream_ca = path;
+	options->proxy.upstream_ca = path;
 	return run_options_append(options, &options->request.inputs, path, err);
 }
 
@@ -90,6 +92,39 @@ static bool take_address_range(struct run_options *options, const char *range, s
 	if (*slot)
 		return error_invalid(err, "--address-range can be given only once for each family");
 	*slot = range;
+	return true;
+}
+
+static bool take_upstream_proxy(struct run_options *options, const char *url, UNUSED struct error *err)
+{
+	options->proxy.upstream_proxy = url;
+	return true;
+}
+
+static bool take_daemon(struct run_options *options, const char *socket, UNUSED struct error *err)
+{
+	options->daemon = socket;
+	return true;
+}
+
+static bool take_reconnect(struct run_options *options, const char *text, struct error *err)
+{
+	uint64_t seconds;
+	if (!units_parse_duration(slice_of_string(text), &seconds) || seconds > INT32_MAX)
+		return error_invalid(err, "--reconnect takes a length of time, such as 90s or 5m, not `%s`",
+				     text);
+	options->reconnect_seconds = (unsigned)seconds;
+	return true;
+}
+
+static bool take_label(struct run_options *options, const char *label, struct error *err)
+{
+	const char *equals = strchr(label, '=');
+	if (!options->labels)
+		options->labels = json_object();
+	if (!equals || json_object_setn_new(options->labels, label, (size_t)(equals - label),
+					    json_string(equals + 1)) != 0)
+		return error_invalid(err, "--label takes NAME=VALUE, in UTF-8, not `%s`", label);
 	return true;
 }
 
@@ -130,6 +165,12 @@ static const struct run_option {
 	  "Take the addresses that stand for names from here" },
 	{ "--log", "FILE", take_log, false, "Append decisions here, not to the default log" },
 	{ "--upstream-ca", "FILE", take_upstream_ca, false, "Also trust these authorities for servers" },
+	{ "--upstream-proxy", "URL", take_upstream_proxy, false,
+	  "Leave through this proxy, or `none`; default: HTTPS_PROXY" },
+	{ "--daemon", "SOCKET", take_daemon, false, "Use the shared proxy of `postern serve`" },
+	{ "--reconnect", "TIME", take_reconnect, false,
+	  "Wait this long, frozen, if that is lost; default: 60s" },
+	{ "--label", "NAME=VALUE", take_label, true, "Add a label to every record" },
 	{ "--name", "NAME", take_name, false, "Name the sandbox, and keep its home between runs" },
 };
 
@@ -185,6 +226,7 @@ bool run_options_parse(struct run_options *options, char **argv, struct error *e
 		.request.launcher_arguments = argv,
 		.bundle = policy_bundle_new(),
 		.wallet = wallet_new(),
+		.reconnect_seconds = RECONNECT_SECONDS,
 	};
 	if (!options->bundle || !options->wallet)
 		return error_memory(err);
@@ -207,6 +249,7 @@ bool run_options_parse(struct run_options *options, char **argv, struct error *e
 
 void run_options_free(struct run_options *options)
 {
+	json_decref(options->labels);
 	wallet_free(options->wallet);
 	policy_bundle_free(options->bundle);
 	arena_free(&options->arena);

@@ -1,7 +1,7 @@
 /* The command line of `postern run`. */
 #pragma once
 
-#include "credstore/wallet.h"
+#include "proxy/client.h"
 #include "sandbox-setup/sandbox.h"
 
 struct run_options {
@@ -12,7 +12,10 @@ struct run_options {
 	struct supervisor_config supervision;
 	struct policy_bundle *bundle; /* not yet finished */
 	struct wallet *wallet;        /* not yet gathered */
-	const char *upstream_ca;
+	struct proxy_options proxy;
+	const char *daemon;
+	unsigned reconnect_seconds;
+	json_t *labels;
 };
 
 /* The options borrow from `argv`. Free them even after a failure. */

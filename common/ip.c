@@ -88,3 +88,17 @@ socklen_t ip_to_sockaddr(const struct ip *ip, uint16_t port, struct sockaddr_sto
 	memcpy(address, &v6, sizeof v6);
 	return sizeof v6;
 }
+
+socklen_t ip_parse_listener(const char *text, struct sockaddr_storage *address)
+{
+	const char *colon = strrchr(text, ':');
+	struct slice host = colon ? slice_of(text, (size_t)(colon - text)) : SLICE("127.0.0.1");
+	if (slice_ends_with(host, SLICE("]")) && slice_skip(&host, SLICE("[")))
+		host.len--;
+	struct ip ip;
+	uint64_t port;
+	if (!ip_parse(host, &ip) ||
+	    !slice_to_uint(slice_of_string(colon ? colon + 1 : text), UINT16_MAX, &port) || !port)
+		return 0;
+	return ip_to_sockaddr(&ip, (uint16_t)port, address);
+}

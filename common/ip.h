@@ -36,3 +36,6 @@ MUST_CHECK bool ip_from_sockaddr(const struct sockaddr *address, struct ip *ip, 
 
 /* IPv4 gives an AF_INET address. Returns its length. */
 socklen_t ip_to_sockaddr(const struct ip *ip, uint16_t port, struct sockaddr_storage *address);
+
+/* PORT, which is on 127.0.0.1; IP:PORT; or [IPv6]:PORT. Returns the length, or 0. */
+socklen_t ip_parse_listener(const char *text, struct sockaddr_storage *address);

@@ -8,10 +8,11 @@
 #include <ares.h>
 
 enum {
-	MAX_NAMES = 4096,
+	MAX_NAMES = 16384,
 	/* The floor keeps a TTL of zero from costing a query for each request. */
 	SHORTEST_TTL = 1,
 	LONGEST_TTL = 300,
+	FAILURE_TTL = 60,
 	FIRST_TIMEOUT_MS = 1000,
 	TRIES = 3,
 };
@@ -145,6 +146,7 @@ static void on_answer(void *argument, int status, UNUSED int timeouts, struct ar
 {
 	struct name *name = argument;
 	struct resolver *resolver = name->resolver;
+	name->expires_ms = clock_coarse_ms() + 1000ULL * FAILURE_TTL;
 	if (answer) {
 		keep_answer(name, answer);
 		ares_freeaddrinfo(answer);
@@ -201,13 +203,17 @@ static void query(struct resolver *resolver, struct slice text, struct lookup *l
 	set_timer(resolver);
 }
 
-void resolver_lookup(struct resolver *resolver, struct slice text, struct lookup *lookup)
+void resolver_lookup(struct resolver *resolver, struct slice text, enum lookup_need need,
+		     struct lookup *lookup)
 {
 	struct name *name = table_get(&resolver->names, text);
+	bool is_fresh = name && clock_coarse_ms() < name->expires_ms;
 	if (name && name->is_pending) {
 		list_append(&name->lookups, &lookup->node);
-	} else if (name && clock_coarse_ms() < name->expires_ms) {
+	} else if (is_fresh && name->addresses.count) {
 		lookup->done(lookup, &name->addresses, NULL);
+	} else if (is_fresh && need == LOOKUP_OPTIONAL) {
+		fail_lookup(lookup, text, "it failed a moment ago");
 	} else {
 		if (name)
 			forget(name);

@@ -23,6 +23,11 @@ struct lookup {
 	void (*done)(struct lookup *lookup, const struct address_set *addresses, const struct error *err);
 };
 
+enum lookup_need {
+	LOOKUP_NEEDED,
+	LOOKUP_OPTIONAL, /* a failure within the last minute is answer enough */
+};
+
 struct resolver;
 
 /* NULL when out of memory. */
@@ -32,7 +37,8 @@ struct resolver *resolver_new(struct event_base *base);
 void resolver_free(struct resolver *resolver);
 
 /* `done` may be called before this returns. Lookups of one name share one query. */
-void resolver_lookup(struct resolver *resolver, struct slice name, struct lookup *lookup);
+void resolver_lookup(struct resolver *resolver, struct slice name, enum lookup_need need,
+		     struct lookup *lookup);
 
 static inline void lookup_cancel(struct lookup *lookup)
 {

@@ -183,9 +183,9 @@ bool http1_parse_request(struct http1_reader *reader, struct slice head, struct 
 	slice_cut(&rest, '\r', &line);
 
 	/* llhttp knows a fixed list of methods and treats some specially, so it reads each request as a POST.
-	 */
+	 * Only CONNECT has a target of another form. */
 	llhttp_init(&reader->parser, HTTP_REQUEST, &callbacks);
-	struct slice stand_in = SLICE("POST ");
+	struct slice stand_in = slice_equal(method, SLICE("CONNECT")) ? SLICE("CONNECT ") : SLICE("POST ");
 	if (!parse(reader, NULL, &stand_in, err) || !parse_head(reader, head, arena, message, err))
 		return false;
 	/* llhttp takes RTSP/1.0 too. */

@@ -131,6 +131,13 @@ struct slice http_status_phrase(unsigned status)
 	return SLICE_EMPTY;
 }
 
+struct slice http_authority(struct slice host, uint16_t port, struct arena *arena)
+{
+	bool is_ipv6 = slice_has_byte(host, ':');
+	return slice_of_string(arena_printf(arena, "%s%.*s%s%s%.0u", is_ipv6 ? "[" : "", SLICE_ARGS(host),
+					    is_ipv6 ? "]" : "", port ? ":" : "", port));
+}
+
 static bool is_token_byte(uint8_t byte)
 {
 	uint8_t lower = byte | 0x20;

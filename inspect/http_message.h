@@ -79,6 +79,9 @@ static inline bool http_message_upgrades(const struct http_message *message)
 /* HTTP/2 has no reason phrases, but HTTP/1.1 clients show them. */
 struct slice http_status_phrase(unsigned status);
 
+/* HOST:PORT, with brackets for IPv6 and without a port of zero. Empty when the arena runs out. */
+struct slice http_authority(struct slice host, uint16_t port, struct arena *arena);
+
 /* RFC 9110 section 5.6.2 */
 bool http_is_token(struct slice text);
 

@@ -23,3 +23,4 @@ CLEANFILES += $(EXTRA_PROGRAMS)
 
 check_PROGRAMS += tests/unit/test_glob
 check_PROGRAMS += tests/unit/test_policy
+libpostern_a_SOURCES += policy/export.c policy/export.h

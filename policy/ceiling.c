@@ -66,8 +66,10 @@ static void settle(struct judgement *judgement, struct arena *arena)
 	judgement->own_filters_tools = own->filters_tools;
 	if (!above || own->decision.verdict == POLICY_DENY)
 		return;
-	if (narrow(&own->decision, &above->decision, arena))
+	if (narrow(&own->decision, &above->decision, arena)) {
 		own->status = above->status;
+		own->is_malformed = above->is_malformed;
+	}
 	if (!own->rpc && !own->is_graphql) {
 		own->rpc = above->rpc;
 		own->is_graphql = above->is_graphql;

@@ -1,69 +1,120 @@
 #include "proxy/client.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "proxy/control.h"
 #include "proxy/embedded.h"
+#include "proxy/rendezvous.h"
 
 #include <errno.h>
-#include <sys/socket.h>
+#include <inttypes.h>
+#include <sys/random.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 
+enum { RETRY_MS = 100 };
+
 struct proxy_client {
-	int socket;
+	int socket; /* -1 while the proxy is lost */
 	pid_t child;
-	json_t *grant;
+	const struct wallet *wallet;
+	json_t *order; /* as it stands now, without credentials */
+	json_t *welcome, *grant;
+	bool owes_note, must_stop;
+
+	/* Only for a shared proxy */
+	const char *socket_path;
+	uid_t proxy_uid;
+	/* The proxy's end of the supervisor's socket. Connections queue in it while there is no proxy. */
+	int handoff_socket;
+	int retry_timer;
+	unsigned window_seconds;
+	uint64_t lost_ms;
 };
 
-struct proxy_client *proxy_client_embed(const struct proxy_options *options, struct error *err)
+static struct proxy_client *client_new(struct error *err)
 {
-	int socket;
-	pid_t child = embedded_proxy_start(options, &socket, err);
-	if (child < 0)
-		return NULL;
 	struct proxy_client *client = malloc(sizeof *client);
-	if (!client) {
-		close(socket);
+	if (client)
+		*client = (struct proxy_client){
+			.socket = -1, .child = -1, .handoff_socket = -1, .retry_timer = -1
+		};
+	else
 		error_memory(err);
-		return NULL;
-	}
-	*client = (struct proxy_client){ .socket = socket, .child = child };
 	return client;
 }
 
-/* A proxy that could not start has said why and left, so its answer is read even if the request cannot be
- * sent. */
-static json_t *ask(struct proxy_client *client, json_t *request, const struct packet_fds *fds,
-		   struct error *err)
+struct proxy_client *proxy_client_embed(const struct proxy_options *options, struct error *err)
 {
-	if (!control_send(client->socket, request, fds, err) && err->number != EPIPE &&
-	    err->number != ECONNRESET)
+	AUTO(proxy_client_freep) struct proxy_client *client = client_new(err);
+	return client && (client->child = embedded_proxy_start(options, &client->socket, err)) > 0
+		       ? MOVE(client)
+		       : NULL;
+}
+
+static bool connect_to_daemon(struct proxy_client *client, uid_t *uid, struct error *err)
+{
+	struct ucred proxy;
+	if ((client->socket = rendezvous_connect(client->socket_path, err)) < 0)
+		return false;
+	if (!rendezvous_peer(client->socket, &proxy))
+		return error_errno(err, "cannot tell who listens on %s", client->socket_path);
+	*uid = proxy.uid;
+	return true;
+}
+
+struct proxy_client *proxy_client_connect(const char *socket_path, unsigned window_seconds, struct error *err)
+{
+	AUTO(proxy_client_freep) struct proxy_client *client = client_new(err);
+	if (!client)
 		return NULL;
-	AUTO(packet_fds_close) struct packet_fds received = { 0 };
-	json_t *answer = control_receive(client->socket, &received, err);
-	if (!answer && err->number == ECONNRESET)
-		answer = control_receive(client->socket, &received, err);
-	if (!answer) {
-		error_prefix(err, "the proxy is lost");
-	} else if (strcmp(control_text(answer, "type"), "error") == 0) {
-		error_invalid(err, "%s", control_text(answer, "cause"));
-		json_decref(MOVE(answer));
-	}
-	return answer;
+	client->socket_path = socket_path;
+	client->window_seconds = window_seconds;
+	if (!connect_to_daemon(client, &client->proxy_uid, err) ||
+	    !(client->welcome = control_ask(client->socket, json_pack("{ss}", "type", "hello"), NULL, err)))
+		return NULL;
+	return MOVE(client);
+}
+
+const json_t *proxy_client_files(const struct proxy_client *client)
+{
+	return client->welcome;
+}
+
+static json_t *place_order(struct proxy_client *client, struct error *err)
+{
+	AUTO(wallet_order_freep) json_t *credentials = NULL;
+	if (!wallet_export(client->wallet, &credentials, err))
+		return NULL;
+	json_t *request = json_copy(client->order);
+	if (credentials && json_object_set(request, "credentials", credentials) != 0)
+		json_decref(MOVE(request));
+	int broker = wallet_broker_socket(client->wallet);
+	const struct packet_fds fds = { { client->handoff_socket, broker }, broker >= 0 ? 2 : 1 };
+	return control_ask(client->socket, request, &fds, err);
 }
 
 bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *order,
 		       struct sandbox_grant *grant, struct error *err)
 {
 	int pair[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
-		return error_errno(err, "cannot make the supervisor's socket");
+	uint64_t seed[2];
+	if (getrandom(seed, sizeof seed, 0) != sizeof seed ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
+		return error_errno(err, "cannot prepare the sandbox for its proxy");
 	AUTO(fd_closep) int supervisor_end = pair[0];
-	AUTO(fd_closep) int proxy_end = pair[1];
-	const struct packet_fds fds = { { proxy_end, order->broker_socket },
-					order->broker_socket >= 0 ? 2 : 1 };
-	json_t *request = json_pack("{sssssOsO*}", "type", "open", "name", order->name, "policy",
-				    order->policy, "credentials", order->credentials);
-	if (!(client->grant = ask(client, request, &fds, err)))
+	client->handoff_socket = pair[1];
+	client->wallet = order->wallet;
+	client->order = json_pack("{ss ss so so sI si sO sO*}", "type", "open", "name", order->name,
+				  "command", control_printable(order->command), "seed",
+				  order->seed ? json_string(order->seed)
+					      : json_sprintf("%016" PRIx64 "%016" PRIx64, seed[0], seed[1]),
+				  "started", (json_int_t)time(NULL), "revision", 1, "policy", order->policy,
+				  "labels", order->labels);
+	client->grant = place_order(client, err);
+	if (!client->socket_path)
+		fd_closep(&client->handoff_socket);
+	if (!client->grant)
 		return false;
 	*grant = (struct sandbox_grant){
 		.ca_pem = slice_of_string(control_text(client->grant, "ca")),
@@ -75,12 +126,126 @@ bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *
 
 int proxy_client_fd(const struct proxy_client *client)
 {
-	return client->socket;
+	return client->socket >= 0 ? client->socket : client->retry_timer;
+}
+
+static enum proxy_wish standing_wish(const struct proxy_client *client)
+{
+	return client->must_stop                         ? PROXY_STOP
+	       : control_number(client->order, "frozen") ? PROXY_FREEZE
+							 : PROXY_RUN;
+}
+
+static enum proxy_wish abandon(struct proxy_client *client, const char *cause)
+{
+	report("the sandbox is stopped, because its proxy has not come back: %s", cause);
+	fd_closep(&client->socket);
+	fd_closep(&client->retry_timer);
+	return PROXY_ABANDON;
+}
+
+static enum proxy_wish lose_proxy(struct proxy_client *client)
+{
+	fd_closep(&client->socket);
+	if (!client->socket_path) {
+		report("the proxy was lost: the command goes on, but nothing more leaves the sandbox");
+		/* Nobody could resume it any more. */
+		return client->must_stop                       ? PROXY_STOP
+		       : standing_wish(client) == PROXY_FREEZE ? PROXY_ABANDON
+							       : PROXY_RUN;
+	}
+	report("the proxy was lost: the sandbox is frozen, and waits %u s for it", client->window_seconds);
+	const struct timespec interval = { .tv_nsec = RETRY_MS * 1000000L };
+	client->lost_ms = clock_coarse_ms();
+	client->retry_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (timerfd_settime(client->retry_timer, 0, &(struct itimerspec){ interval, interval }, NULL) != 0)
+		return abandon(client, strerror(errno));
+	return client->must_stop ? PROXY_STOP : PROXY_FREEZE;
+}
+
+static bool reopen(struct proxy_client *client, struct error *err)
+{
+	uid_t uid;
+	if (!connect_to_daemon(client, &uid, err))
+		return false;
+	/* Whoever has taken the socket's place is about to be sent the secrets. */
+	if (uid != client->proxy_uid)
+		return error_invalid(err, "another user now listens on %s", client->socket_path);
+	json_auto_t *grant = place_order(client, err);
+	if (!grant)
+		return false;
+	/* The id derives from the same key as the CA and the placeholders. */
+	return strcmp(control_text(grant, "id"), control_text(client->grant, "id")) == 0 ||
+	       error_invalid(err, "the proxy has a new key, so the sandbox would not trust it");
+}
+
+static enum proxy_wish retry(struct proxy_client *client)
+{
+	struct error err;
+	uint64_t ticks;
+	if (read(client->retry_timer, &ticks, sizeof ticks) > 0 && reopen(client, &err)) {
+		report("the proxy is back");
+		fd_closep(&client->retry_timer);
+		return standing_wish(client);
+	}
+	fd_closep(&client->socket);
+	if (clock_coarse_ms() - client->lost_ms >= 1000ULL * client->window_seconds)
+		return abandon(client, err.cause);
+	return client->must_stop ? PROXY_STOP : PROXY_FREEZE;
+}
+
+/* Returns whether the message was a `state`. */
+static bool note_state(struct proxy_client *client, json_t *message)
+{
+	static const char *const kept[] = { "revision", "policy", "frozen" };
+	if (!control_is(message, "state"))
+		return false;
+	for (size_t i = 0; i < COUNT_OF(kept); i++)
+		if (json_object_get(message, kept[i]))
+			json_object_set(client->order, kept[i], json_object_get(message, kept[i]));
+	client->must_stop |= json_is_true(json_object_get(message, "stop"));
+	return true;
+}
+
+enum proxy_wish proxy_client_attend(struct proxy_client *client)
+{
+	if (client->socket < 0)
+		return retry(client);
+	struct error err;
+	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
+	json_auto_t *message = control_receive(client->socket, &fds, &err);
+	client->owes_note = note_state(client, message);
+	if (client->owes_note)
+		return standing_wish(client);
+	/* A proxy that has drained leaves its summary so far. */
+	file_write_all(STDERR_FILENO, slice_of_string(control_text(message, "summary")));
+	return lose_proxy(client);
+}
+
+void proxy_client_confirm(struct proxy_client *client)
+{
+	struct error err;
+	/* If this fails the proxy is lost, which its socket will show. */
+	if (client->owes_note && control_send(client->socket, json_pack("{ss}", "type", "noted"), NULL, &err))
+		client->owes_note = false;
+}
+
+void proxy_client_stop_waiting(struct proxy_client *client)
+{
+	fd_closep(&client->handoff_socket);
+	fd_closep(&client->retry_timer);
 }
 
 bool proxy_client_close(struct proxy_client *client, struct error *err)
 {
-	json_auto_t *answer = ask(client, json_pack("{ss}", "type", "close"), NULL, err);
+	if (client->socket < 0)
+		return true;
+	json_auto_t *answer = control_ask(client->socket, json_pack("{ss}", "type", "close"), NULL, err);
+	while (note_state(client, answer)) {
+		AUTO(packet_fds_close) struct packet_fds fds = { 0 };
+		json_decref(answer);
+		answer = control_await(client->socket, &fds, err);
+	}
 	if (!answer)
 		return false;
 	file_write_all(STDERR_FILENO, slice_of_string(control_text(answer, "summary")));
@@ -94,8 +259,12 @@ void proxy_client_free(struct proxy_client *client)
 		return;
 	/* Forked processes may hold copies of the socket, so closing it is not enough. */
 	shutdown(client->socket, SHUT_RDWR);
-	close(client->socket);
-	TEMP_FAILURE_RETRY(waitpid(client->child, NULL, 0));
+	fd_closep(&client->socket);
+	proxy_client_stop_waiting(client);
+	if (client->child > 0)
+		TEMP_FAILURE_RETRY(waitpid(client->child, NULL, 0));
+	json_decref(client->order);
+	json_decref(client->welcome);
 	json_decref(client->grant);
 	free(client);
 }

@@ -1,27 +1,35 @@
-/* The launcher's side of the proxy's control socket: start a proxy, open a sandbox on it, close it again. */
+/* The launcher's side of the control protocol: one sandbox on a proxy of its own, or on a shared one. */
 #pragma once
 
 #include "common/buffer.h"
-#include "common/error.h"
-
-#include <jansson.h>
+#include "credstore/wallet.h"
 
 struct proxy_client;
 
 struct proxy_options {
-	const char *log_path;    /* appended to; NULL for the default log */
-	const char *upstream_ca; /* may be NULL */
+	const char *log_path;       /* appended to; NULL for the default log */
+	const char *upstream_ca;    /* may be NULL */
+	const char *upstream_proxy; /* as for gateways_from_environment */
 };
 
-/* Forks a proxy that serves only this launcher and dies with it. Call it before any thread starts. The
+/* Forks a proxy that serves only this launcher and ends with it. Call it before any thread starts. The
  * proxy is in its own session, so the terminal's signals do not reach it. */
 struct proxy_client *proxy_client_embed(const struct proxy_options *options, struct error *err);
 
+/* If a shared proxy is lost, the sandbox waits `window_seconds` for it to come back. */
+struct proxy_client *proxy_client_connect(const char *socket_path, unsigned window_seconds,
+					  struct error *err);
+
+/* A shared proxy's files, which the sandbox must be kept from: {"log": PATH, "inputs": [PATH...]}. */
+const json_t *proxy_client_files(const struct proxy_client *client);
+
+/* The wallet must outlive the client. */
 struct sandbox_order {
-	const char *name;
-	json_t *policy;      /* from policy_bundle_export */
-	json_t *credentials; /* from credstore's launcher side; may be NULL */
-	int broker_socket;   /* borrowed; -1 if there is none */
+	const char *name, *command;
+	const char *seed; /* NULL for a random one; the same one gives the same CA on one shared proxy */
+	json_t *labels;   /* an object of strings; may be NULL */
+	json_t *policy;   /* from policy_bundle_export */
+	const struct wallet *wallet;
 };
 
 /* Borrowed from the client. */
@@ -35,11 +43,24 @@ struct sandbox_grant {
 MUST_CHECK bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *order,
 				  struct sandbox_grant *grant, struct error *err);
 
-/* Becomes readable when the proxy is lost. */
+enum proxy_wish {
+	PROXY_RUN,
+	PROXY_FREEZE,
+	PROXY_STOP,    /* somebody asked for it */
+	PROXY_ABANDON, /* the shared proxy has not come back */
+};
+
+/* Call proxy_client_attend whenever this, which changes and may be -1, is readable; do as it says; and then
+ * call proxy_client_confirm. Losses and returns of the proxy are told on standard error. */
 int proxy_client_fd(const struct proxy_client *client);
+enum proxy_wish proxy_client_attend(struct proxy_client *client);
+void proxy_client_confirm(struct proxy_client *client);
+
+/* Call it when the workload has ended, before waiting for the supervisor. */
+void proxy_client_stop_waiting(struct proxy_client *client);
 
 /* Call it once the supervisor has ended. Waits until the log is complete, then sums up the denials on
- * standard error. False if the proxy or the log was lost. */
+ * standard error. False if the proxy is found lost only now, or the log has failed. */
 MUST_CHECK bool proxy_client_close(struct proxy_client *client, struct error *err);
 
 /* Also ends and reaps an embedded proxy. */

@@ -113,10 +113,9 @@ static bool read_packet(struct connection *connection, struct slice packet, stru
 	connection->program = handoff.program;
 	connection->host = handoff.name;
 	connection->port = handoff.port;
-	connection->address = handoff.address;
-	connection->is_to_address = !handoff.name.len;
+
 	char text[IP_TEXT_SIZE];
-	if (connection->is_to_address &&
+	if (!handoff.name.len &&
 	    !arena_copy(arena, slice_of_string(ip_format(&handoff.address, text)), &connection->host))
 		return error_memory(err);
 	return (connection->ruling = ruling_new(connection)) || error_memory(err);

@@ -11,8 +11,7 @@ struct connection {
 	struct program program;
 	struct slice host;
 	uint16_t port;
-	struct ip address;
-	bool is_to_address; /* the workload dialled `address` itself, not a name */
+
 	bool is_tls, is_http2;
 	bool is_logged; /* otherwise its own decision is, when it ends */
 
@@ -34,6 +33,11 @@ void connection_release(struct connection *connection);
 static inline struct loop *connection_loop(const struct connection *connection)
 {
 	return &connection->tenancy->worker->loop;
+}
+
+static inline bool connection_is_to_web_port(const struct connection *connection)
+{
+	return connection->port == 80 || connection->port == 443;
 }
 
 /* The ruling of the current rulebook. Hold it to keep it past this callback. */

@@ -1,7 +1,9 @@
 #include "proxy/control.h"
 
 #include "common/file.h"
+#include "common/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -59,4 +61,42 @@ json_t *control_receive(int socket, struct packet_fds *fds, struct error *err)
 					JSON_ALLOW_NUL, NULL)))
 		error_invalid(err, "a control message is not JSON");
 	return message;
+}
+
+json_t *control_await(int socket, struct packet_fds *fds, struct error *err)
+{
+	json_t *answer = control_receive(socket, fds, err);
+	/* A peer that left with our request unread shows as a reset, ahead of its last words. */
+	if (!answer && err->number == ECONNRESET)
+		answer = control_receive(socket, fds, err);
+	if (!answer && err->number == EAGAIN) {
+		error_invalid(err, "the proxy does not answer");
+	} else if (!answer) {
+		error_prefix(err, "the proxy is lost");
+	} else if (control_is(answer, "error")) {
+		error_invalid(err, "%s", control_text(answer, "cause"));
+		json_decref(MOVE(answer));
+	}
+	return answer;
+}
+
+json_t *control_ask(int socket, json_t *request, const struct packet_fds *fds, struct error *err)
+{
+	AUTO(packet_fds_close) struct packet_fds received = { 0 };
+	/* A proxy that could not start, or that refuses this peer, has said why and left. */
+	if (!control_send(socket, request, fds, err) && err->number != EPIPE && err->number != ECONNRESET)
+		return NULL;
+	return control_await(socket, &received, err);
+}
+
+json_t *control_printable(const char *text)
+{
+	AUTO(buffer_free) struct buffer printable = buffer_with_limit(MIB);
+	text_add_printable(&printable, slice_of_string(text));
+	return json_string(buffer_string(&printable));
+}
+
+json_t *control_error(const struct error *err)
+{
+	return json_pack("{ssso}", "type", "error", "cause", control_printable(err->cause));
 }

@@ -1,11 +1,17 @@
-/* The control protocol between a launcher and a proxy: JSON objects with a "type", over a SOCK_SEQPACKET
- * socket. Each travels in a sealed memory file, as a policy can be larger than a packet. A message may hold
- * secrets.
+/* The control protocol: JSON objects with a "type", over a SOCK_SEQPACKET socket. Each travels in a sealed
+ * memory file, as a policy can be larger than a packet. A message may hold secrets.
  *
- *   open  {name, policy, credentials} + the handoff socket, and the broker's   ->  ready {ca, environment}
- *   close {}                                                                    ->  closed {summary}
+ * From a launcher:
+ *   hello                                            -> welcome {log, inputs}
+ *   open {name, seed, policy, ...} + handoff, broker -> ready {id, ca, environment}
+ *   close                                            -> closed {summary, cause if the log failed}
+ * To a launcher, one at a time, each answered with `noted`:
+ *   state {revision, policy, frozen, stop}
+ * From a command:
+ *   list                                             -> sandboxes {sandboxes}
+ *   freeze, resume, stop, set_policy {id, policy}    -> done {sandbox}
  *
- * Any answer may be `error {cause}` instead, and `closed` has a cause if the log failed. */
+ * Any answer may be `error {cause}` instead. */
 #pragma once
 
 #include "common/error.h"
@@ -19,8 +25,29 @@ MUST_CHECK bool control_send(int socket, json_t *message, const struct packet_fd
 /* NULL when the peer is gone, or on failure; err->number is EAGAIN if nothing is waiting. */
 json_t *control_receive(int socket, struct packet_fds *fds, struct error *err);
 
+/* Sends a request and waits for the answer. An `error` answer is a failure. */
+json_t *control_ask(int socket, json_t *request, const struct packet_fds *fds, struct error *err);
+
+/* The second half of that. */
+json_t *control_await(int socket, struct packet_fds *fds, struct error *err);
+
+/* Any bytes as a JSON string: what is not printable is escaped. */
+json_t *control_printable(const char *text);
+
+json_t *control_error(const struct error *err);
+
 static inline const char *control_text(const json_t *message, const char *key)
 {
 	const char *text = json_string_value(json_object_get(message, key));
 	return text ? text : "";
+}
+
+static inline bool control_is(const json_t *message, const char *type)
+{
+	return strcmp(control_text(message, "type"), type) == 0;
+}
+
+static inline json_int_t control_number(const json_t *message, const char *key)
+{
+	return json_integer_value(json_object_get(message, key));
 }

@@ -1,5 +1,7 @@
 #include "proxy/dial.h"
 
+#include "inspect/http1.h"
+
 #include <errno.h>
 #include <event2/event_struct.h>
 #include <netinet/tcp.h>
@@ -12,6 +14,10 @@ struct dial_attempt {
 	SSL *ssl; /* until the link takes it */
 	char host[LONGEST_NAME + 1];
 	uint16_t port;
+
+	char gateway[LONGEST_NAME + 1];
+	uint16_t first_port;
+	struct buffer connect_request;
 
 	struct address_set addresses;
 	size_t tried, connecting, winner;
@@ -47,6 +53,7 @@ void dial_cancel(struct dial *dial)
 	deadline_clear(&attempt->deadline);
 	link_close(attempt->link, LINK_DROP);
 	SSL_free(attempt->ssl);
+	buffer_free(&attempt->connect_request);
 	free(attempt);
 }
 
@@ -54,7 +61,8 @@ static void fail(struct dial_attempt *attempt, const struct error *cause)
 {
 	struct dial *dial = attempt->dial;
 	struct error err = *cause;
-	error_prefix(&err, "cannot connect to %s:%u", attempt->host, attempt->port);
+	error_prefix(&err, "cannot connect to %s:%u%s%s", attempt->host, attempt->port,
+		     *attempt->gateway ? " through " : "", attempt->gateway);
 	dial_cancel(dial);
 	dial->done(dial, NULL, NULL, &err);
 }
@@ -73,15 +81,16 @@ static void on_secured(struct link *link)
 	struct dial_attempt *attempt = link->owner;
 	struct dial *dial = attempt->dial;
 	struct ip address = attempt->addresses.items[attempt->winner];
+	bool is_direct = !*attempt->gateway;
 	attempt->link = NULL;
 	dial_cancel(dial);
-	dial->done(dial, link, &address, NULL);
+	dial->done(dial, link, is_direct ? &address : NULL, NULL);
 }
 
 static void on_ended(struct link *link)
 {
 	struct error err;
-	error_invalid(&err, "the server hung up during the TLS handshake");
+	error_invalid(&err, link->ssl ? "the server hung up during the TLS handshake" : "it hung up");
 	fail(link->owner, &err);
 }
 
@@ -90,11 +99,40 @@ static void on_failed(struct link *link, const struct error *err)
 	fail(link->owner, err);
 }
 
+static void secure(struct dial_attempt *attempt)
+{
+	if (!attempt->ssl)
+		on_secured(attempt->link);
+	else if (!link_start_tls(attempt->link, MOVE(attempt->ssl)))
+		fail_with(attempt, ENOMEM);
+}
+
+static bool check_gateway_answer(struct http1_reader *reader, struct slice head, struct error *err)
+{
+	AUTO(arena_free) struct arena arena = arena_with_limit(MIB);
+	struct http_message answer = { 0 };
+	if (!http1_parse_response(reader, head, true, &arena, &answer, err))
+		return false;
+	return answer.status / 100 == 2 ||
+	       error_invalid(err, "it answered %u %.*s", answer.status, SLICE_ARGS(answer.reason));
+}
+
+static void on_gateway_data(struct link *link, struct slice *in)
+{
+	struct http1_reader reader = { 0 };
+	struct slice head;
+	struct error err;
+	enum http1_step step = http1_find_head(&reader, in, HTTP_MAX_RESPONSE_HEAD, &head, &err);
+	if (step == HTTP1_DONE && check_gateway_answer(&reader, head, &err))
+		secure(link->owner);
+	else if (step != HTTP1_NEED_MORE)
+		fail(link->owner, &err);
+}
+
 static void on_connected(struct dial_attempt *attempt, int fd)
 {
-	static const struct link_handler handshake = { .ended = on_ended,
-						       .failed = on_failed,
-						       .secured = on_secured };
+	static const struct link_handler handshake = { on_gateway_data, on_ended, on_failed, NULL,
+						       on_secured };
 	stop_connecting(attempt);
 	/* A reply may be silent for any time, so only this notices a server that has vanished. */
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
@@ -104,10 +142,12 @@ static void on_connected(struct dial_attempt *attempt, int fd)
 	struct link_group *group = attempt->group;
 	struct link *link = attempt->link =
 		link_new(group, socket_stream_new(group->loop->base, fd), &handshake, attempt);
-	if (link && !attempt->ssl)
-		on_secured(link);
-	else if (!link || !link_start_tls(link, MOVE(attempt->ssl)))
+	if (!link)
 		fail_with(attempt, ENOMEM);
+	else if (buffer_len(&attempt->connect_request))
+		link_write(link, buffer_slice(&attempt->connect_request));
+	else
+		secure(attempt);
 }
 
 static void try_next_address(struct dial_attempt *attempt);
@@ -133,7 +173,7 @@ static void on_writable(evutil_socket_t fd, UNUSED short events, void *argument)
 static bool start_connecting(struct dial_attempt *attempt, size_t index)
 {
 	struct sockaddr_storage address;
-	socklen_t size = ip_to_sockaddr(&attempt->addresses.items[index], attempt->port, &address);
+	socklen_t size = ip_to_sockaddr(&attempt->addresses.items[index], attempt->first_port, &address);
 	AUTO(fd_closep) int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || (connect(fd, (struct sockaddr *)&address, size) != 0 && errno != EINPROGRESS)) {
 		/* A family that this machine lacks is a worse explanation than any other. */
@@ -174,8 +214,21 @@ static void on_deadline(struct deadline *deadline)
 	fail_with(CONTAINER_OF(deadline, struct dial_attempt, deadline), ETIMEDOUT);
 }
 
+static bool write_connect_request(struct buffer *out, const struct dial_target *target, const struct way *way)
+{
+	AUTO(arena_free) struct arena arena = arena_with_limit(MIB);
+	char text[IP_TEXT_SIZE];
+	struct slice host = way->pinned ? slice_of_string(ip_format(way->pinned, text)) : target->host;
+	struct http_message request = { .method = SLICE("CONNECT") };
+	request.target = request.authority = http_authority(host, target->port, &arena);
+	if (!request.target.len || !gateway_authorize(way->gateway, &request, &arena))
+		return false;
+	http1_write_request(out, &request);
+	return !out->failed;
+}
+
 bool dial_start(struct dial *dial, struct link_group *group, const struct dial_target *target,
-		const struct address_set *addresses)
+		const struct way *way)
 {
 	struct dial_attempt *attempt = calloc(1, sizeof *attempt);
 	if (!attempt || !slice_to_string(target->host, attempt->host, sizeof attempt->host) ||
@@ -189,10 +242,19 @@ bool dial_start(struct dial *dial, struct link_group *group, const struct dial_t
 
 	attempt->port = target->port;
 
-	attempt->addresses = *addresses;
+	attempt->first_port = way->gateway ? way->gateway->port : target->port;
+	attempt->addresses = *way->addresses;
+	attempt->connect_request = buffer_for_secrets(4 * KIB);
+	if (way->gateway)
+		memcpy(attempt->gateway, way->gateway->host, sizeof attempt->gateway);
 	attempt->deadline.expire = on_deadline;
 	deadline_set(group->loop, &attempt->deadline, DIAL_SECONDS);
 	evtimer_assign(&attempt->next_address, group->loop->base, on_next_address, attempt);
+	if (way->gateway && !target->stops_at_gateway &&
+	    !write_connect_request(&attempt->connect_request, target, way)) {
+		dial_cancel(dial);
+		return false;
+	}
 	event_active(&attempt->next_address, EV_TIMEOUT, 0);
 	return true;
 }

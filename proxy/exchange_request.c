@@ -73,7 +73,8 @@ static void on_server(struct pool_request *pool_request, struct leg *server, con
 		exchange_fail(exchange, DENIAL_UPSTREAM, err->cause);
 		return;
 	}
-	report_address(&exchange->report, &upstream->address);
+	if (upstream->has_address)
+		report_address(&exchange->report, &upstream->address);
 	exchange_attach(exchange, &exchange->response, server);
 	if (!report_address_holds(&exchange->report)) {
 		exchange_answer(exchange, DENIAL_POLICY, 403);
@@ -90,17 +91,20 @@ static void on_server(struct pool_request *pool_request, struct leg *server, con
 
 static enum pool_protocol choose_protocol(const struct exchange *exchange)
 {
+	bool upgrades = http_message_upgrades(&exchange->request.head);
 	if (exchange->connection->is_tls)
-		return http_message_upgrades(&exchange->request.head) ? POOL_TLS_HTTP1 : POOL_TLS_ANY;
+		return upgrades ? POOL_TLS_HTTP1 : POOL_TLS_ANY;
 	/* Without TLS there is no negotiating, and the client knows what its server speaks. */
-	return exchange->connection->is_http2 ? POOL_PLAIN_HTTP2 : POOL_PLAIN_HTTP1;
+	return exchange->connection->is_http2 ? POOL_PLAIN_HTTP2
+	       : upgrades                     ? POOL_PLAIN_UPGRADE
+					      : POOL_PLAIN_HTTP1;
 }
 
-static void on_routed(struct route *route, const struct address_set *addresses)
+static void on_routed(struct route *route, const struct way *way)
 {
 	struct exchange *exchange = CONTAINER_OF(route, struct exchange, route);
 	struct connection *connection = exchange->connection;
-	if (!addresses) {
+	if (!way) {
 		bool is_denied = exchange->report.verdict == POLICY_DENY;
 		exchange_answer(exchange, is_denied ? DENIAL_POLICY : DENIAL_UPSTREAM, is_denied ? 403 : 502);
 		return;
@@ -112,7 +116,7 @@ static void on_routed(struct route *route, const struct address_set *addresses)
 		.access = &connection_ruling(connection)->access,
 	};
 	exchange->pool_request.done = on_server;
-	pool_acquire(&connection->tenancy->pool, &destination, addresses, &exchange->pool_request);
+	pool_acquire(&connection->tenancy->pool, &destination, way, &exchange->pool_request);
 }
 
 void exchange_find_server(struct exchange *exchange)
@@ -120,7 +124,7 @@ void exchange_find_server(struct exchange *exchange)
 	exchange->attempts++;
 	exchange->route.done = on_routed;
 	report_watch(&exchange->report);
-	route_find(&exchange->route, &exchange->report);
+	route_find(&exchange->route, &exchange->report, !exchange->connection->is_tls);
 }
 
 /* RFC 9110 section 9.2.2 also counts PUT and DELETE, but APIs do not keep to that. */
@@ -155,14 +159,9 @@ static bool needs_length(struct slice method)
 static bool supply_authority(struct exchange *exchange)
 {
 	const struct connection *connection = exchange->connection;
-	struct slice host = connection->host;
-	bool is_ipv6 = slice_has_byte(host, ':');
-	bool is_default_port = connection->port == (connection->is_tls ? 443 : 80);
-	const char *authority = arena_printf(&exchange->arena, "%s%.*s%s%s%.0u", is_ipv6 ? "[" : "",
-					     SLICE_ARGS(host), is_ipv6 ? "]" : "", is_default_port ? "" : ":",
-					     is_default_port ? 0 : connection->port);
-	exchange->request.head.authority = slice_of_string(authority);
-	return authority;
+	uint16_t port = connection->port == (connection->is_tls ? 443 : 80) ? 0 : connection->port;
+	exchange->request.head.authority = http_authority(connection->host, port, &exchange->arena);
+	return exchange->request.head.authority.len;
 }
 
 /* Makes the head say what was judged. */
@@ -198,7 +197,7 @@ static void act_on_verdict(struct exchange *exchange)
 	note_details(exchange);
 	report_decide(&exchange->report, &verdict->decision);
 	if (verdict->decision.verdict == POLICY_DENY)
-		exchange_answer(exchange, verdict->status == 400 ? DENIAL_MALFORMED : DENIAL_POLICY,
+		exchange_answer(exchange, verdict->is_malformed ? DENIAL_MALFORMED : DENIAL_POLICY,
 				verdict->status);
 	else if (!report_check_log(&exchange->report))
 		exchange_answer(exchange, DENIAL_INTERNAL, 503);

@@ -7,7 +7,7 @@
 enum {
 	GREETING_SECONDS = 60,
 	/* A denied client that says nothing is waiting for the server to speak. */
-	DENIED_SILENCE_SECONDS = 1,
+	DENIED_SILENCE_SECONDS = 2,
 };
 
 struct greeting {
@@ -125,7 +125,8 @@ void greeting_start(struct connection *connection, struct link *link)
 		.link = link,
 		.deadline.expire = on_deadline,
 	};
-	bool expects_speech = connection_is_allowed(connection) || link->ssl;
+	bool expects_speech =
+		connection_is_allowed(connection) || link->ssl || connection_is_to_web_port(connection);
 	deadline_set(connection_loop(connection), &greeting->deadline,
 		     expects_speech ? GREETING_SECONDS : DENIED_SILENCE_SECONDS);
 	link_hand_over(link, &handler, greeting);

@@ -18,7 +18,7 @@ struct http1_client {
 	struct deadline deadline;
 	uint64_t bytes_sent_at_deadline;
 	uint64_t bytes_to_skip;
-	bool has_responded, has_continued, closes;
+	bool has_responded, has_continued, is_for_one_request, closes;
 };
 
 static struct http1_client *self_of(struct http1_side *side)
@@ -61,7 +61,9 @@ static void send_head(struct leg *leg, const struct http_message *response)
 		http1_side_upgrade(side);
 		return;
 	}
-	self->closes = leg->head->closes || !can_skip_body(self) || (is_old && is_unsized);
+	self->closes = leg->head->closes || self->is_for_one_request ||
+		       self->connection->tenancy->is_draining || !can_skip_body(self) ||
+		       (is_old && is_unsized);
 	side->sends_chunks = is_unsized && !is_old;
 	http1_write_response(link_output(side->link), response, is_old, self->closes);
 }
@@ -97,6 +99,10 @@ static void begin_request(struct http1_client *self, struct slice head, const st
 		exchange_malformed(leg, refusal ? refusal : &err);
 	} else {
 		side->receiving = HTTP1_IN_BODY;
+		/* Such a client takes this for a proxy, and would send requests for other hosts on it. */
+		self->is_for_one_request = !self->connection->is_tls &&
+					   !slice_starts_with(leg->head->target, SLICE("/")) &&
+					   self->connection->program.identity == PROGRAM_ANONYMOUS;
 		exchange_head(leg);
 	}
 }

@@ -29,6 +29,17 @@ static void lose(struct http1_upstream *self, const char *cause)
 			      self->is_reused && !self->has_answered ? LEG_STALE : LEG_BROKEN, cause);
 }
 
+static void write_for_gateway(struct buffer *out, const struct gateway *gateway, struct http_message request,
+			      struct arena *arena)
+{
+	request.target = slice_of_string(arena_printf(arena, "http://%.*s%.*s", SLICE_ARGS(request.authority),
+						      SLICE_ARGS(request.target)));
+	if (request.target.len && gateway_authorize(gateway, &request, arena))
+		http1_write_request(out, &request);
+	else
+		out->failed = true;
+}
+
 static void send_head(struct leg *leg, const struct http_message *request)
 {
 	struct http1_upstream *self = self_of(http1_side_of(leg));
@@ -36,7 +47,10 @@ static void send_head(struct leg *leg, const struct http_message *request)
 	self->asked_upgrade = http_message_upgrades(request);
 	self->side.sends_chunks = request->body == HTTP_BODY_UNSIZED;
 	self->side.has_sent_all = false;
-	http1_write_request(link_output(self->side.link), request);
+	if (self->upstream.gateway)
+		write_for_gateway(link_output(self->side.link), self->upstream.gateway, *request, leg->arena);
+	else
+		http1_write_request(link_output(self->side.link), request);
 }
 
 static void release(struct leg *leg)
@@ -74,6 +88,10 @@ static bool receive_head(struct http1_upstream *self, struct slice *in)
 		return false;
 	}
 	unsigned status = leg->head->status;
+	if (status == 407 && self->upstream.gateway) {
+		lose(self, "the upstream proxy wants other credentials (407)");
+		return false;
+	}
 	self->closes = leg->head->closes;
 	if (status == 101 && self->asked_upgrade)
 		http1_side_upgrade(side);

@@ -45,7 +45,11 @@ static void release(struct leg *leg)
 
 static bool begin(struct http2_stream *stream)
 {
-	return exchange_begin(self_of(stream->side)->connection, &stream->leg);
+	struct connection *connection = self_of(stream->side)->connection;
+	if (connection->tenancy->is_draining)
+		nghttp2_submit_goaway(stream->side->session, NGHTTP2_FLAG_NONE, stream->id, NGHTTP2_NO_ERROR,
+				      NULL, 0);
+	return exchange_begin(connection, &stream->leg);
 }
 
 static void cut_off(struct http2_side *side, const char *cause)

@@ -8,7 +8,7 @@
 
 struct limits {
 	size_t connections;
-	size_t requests;            /* under way at once */
+	size_t requests;            /* and tunnels, under way at once */
 	size_t requests_per_second; /* new connections count too */
 	size_t buffered_bytes;
 	size_t names_per_minute; /* distinct hosts */

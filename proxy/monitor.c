@@ -152,25 +152,11 @@ static void on_pause_over(UNUSED evutil_socket_t fd, UNUSED short events, void *
 	evconnlistener_enable(((struct monitor *)argument)->listener);
 }
 
-static socklen_t parse_address(const char *text, struct sockaddr_storage *address)
-{
-	const char *colon = strrchr(text, ':');
-	struct slice host = colon ? slice_of(text, (size_t)(colon - text)) : SLICE("127.0.0.1");
-	if (slice_ends_with(host, SLICE("]")) && slice_skip(&host, SLICE("[")))
-		host.len--;
-	struct ip ip;
-	uint64_t port;
-	if (!ip_parse(host, &ip) ||
-	    !slice_to_uint(slice_of_string(colon ? colon + 1 : text), UINT16_MAX, &port) || !port)
-		return 0;
-	return ip_to_sockaddr(&ip, (uint16_t)port, address);
-}
-
 static bool start_listening(struct monitor *monitor, struct event_base *base, struct error *err)
 {
 	const char *text = monitor->options.address;
 	struct sockaddr_storage address;
-	socklen_t len = parse_address(text, &address);
+	socklen_t len = ip_parse_listener(text, &address);
 	if (!len)
 		return error_invalid(err, "the address for metrics, `%s`, is not PORT or IP:PORT", text);
 	monitor->listener = evconnlistener_new_bind(

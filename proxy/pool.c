@@ -22,7 +22,12 @@ struct origin_key {
 
 struct origin {
 	struct pool *pool;
+	/* The latest way there, whose members point to these copies. */
+	struct way way;
 	struct address_set addresses;
+	struct gateway gateway;
+	struct ip pinned;
+
 	enum { SPEAKS_UNKNOWN, SPEAKS_HTTP1, SPEAKS_HTTP2 } speaks;
 	struct list waiting, dials, available;
 	size_t waiting_count, dial_count, upstream_count;
@@ -89,6 +94,12 @@ static void fail_waiting(struct origin *origin, const struct error *err)
 	}
 }
 
+/* Gateways commonly refuse CONNECT to port 80. */
+static bool stops_at_gateway(const struct origin *origin)
+{
+	return origin->way.gateway && !origin->way.pinned && origin->key.protocol == POOL_PLAIN_HTTP1;
+}
+
 static bool add_upstream(struct origin *origin, struct link *link, const struct ip *address)
 {
 	bool multiplexes =
@@ -99,8 +110,11 @@ static bool add_upstream(struct origin *origin, struct link *link, const struct 
 		return false;
 	}
 	upstream->origin = origin;
-	upstream->address = *address;
-	upstream->multiplexes = multiplexes;
+	upstream->has_address = address;
+	if (address)
+		upstream->address = *address;
+	if (stops_at_gateway(origin))
+		upstream->gateway = &origin->gateway;
 	origin->upstream_count++;
 	origin->speaks = multiplexes ? SPEAKS_HTTP2 : SPEAKS_HTTP1;
 	pool_update(upstream, true, true);
@@ -135,6 +149,7 @@ static bool start_dial(struct origin *origin)
 		.port = key->port,
 		.tls = key->protocol >= POOL_TLS_HTTP1 ? origin->pool->rulebook->settings->tls : NULL,
 		.alpn = key->protocol == POOL_TLS_ANY ? TLS_ALPN_HTTP : TLS_ALPN_HTTP1,
+		.stops_at_gateway = stops_at_gateway(origin),
 	};
 	struct origin_dial *dial = malloc(sizeof *dial);
 	if (!dial)
@@ -142,7 +157,7 @@ static bool start_dial(struct origin *origin)
 	*dial = (struct origin_dial){ .dial.done = on_dialled, .origin = origin };
 	list_append(&origin->dials, &dial->node);
 	origin->dial_count++;
-	if (dial_start(&dial->dial, origin->pool->group, &target, &origin->addresses))
+	if (dial_start(&dial->dial, origin->pool->group, &target, &origin->way))
 		return true;
 	end_dial(dial);
 	return false;
@@ -153,6 +168,7 @@ static void origin_free(struct origin *origin)
 	LIST_EACH (node, &origin->dials)
 		end_dial(CONTAINER_OF(node, struct origin_dial, node));
 	task_cancel(&origin->tend);
+	explicit_bzero(&origin->gateway, sizeof origin->gateway);
 	free(origin);
 }
 
@@ -217,8 +233,22 @@ static struct origin *find_origin(struct pool *pool, const struct pool_destinati
 	return origin;
 }
 
-void pool_acquire(struct pool *pool, const struct pool_destination *destination,
-		  const struct address_set *addresses, struct pool_request *request)
+static void keep_way(struct origin *origin, const struct way *way)
+{
+	origin->addresses = *way->addresses;
+	origin->way = (struct way){ .addresses = &origin->addresses };
+	if (way->gateway) {
+		origin->gateway = *way->gateway;
+		origin->way.gateway = &origin->gateway;
+	}
+	if (way->pinned) {
+		origin->pinned = *way->pinned;
+		origin->way.pinned = &origin->pinned;
+	}
+}
+
+void pool_acquire(struct pool *pool, const struct pool_destination *destination, const struct way *way,
+		  struct pool_request *request)
 {
 	struct origin *origin = find_origin(pool, destination);
 	if (!origin) {
@@ -228,7 +258,7 @@ void pool_acquire(struct pool *pool, const struct pool_destination *destination,
 	} else if (!origin->waiting_count && !list_is_empty(&origin->available)) {
 		grant(origin, request);
 	} else {
-		origin->addresses = *addresses;
+		keep_way(origin, way);
 		request->origin = origin;
 		list_append(&origin->waiting, &request->node);
 		origin->waiting_count++;

@@ -10,6 +10,7 @@
 
 enum pool_protocol {
 	POOL_PLAIN_HTTP1,
+	POOL_PLAIN_UPGRADE, /* the same, but a gateway must not read it */
 	POOL_PLAIN_HTTP2,
 	POOL_TLS_HTTP1, /* an upgrade needs it */
 	POOL_TLS_ANY,
@@ -38,7 +39,8 @@ struct upstream {
 	struct leg *(*open)(struct upstream *upstream);
 	void (*close)(struct upstream *upstream); /* only while it is idle */
 	struct ip address;
-	bool multiplexes;
+	bool has_address;
+	const struct gateway *gateway; /* if it leads to one that takes requests in the absolute form */
 
 	struct origin *origin;
 	struct list available, idle;
@@ -58,9 +60,9 @@ void pool_init(struct pool *pool, struct link_group *group);
 /* Closes everything. No request may be waiting or under way. */
 void pool_close(struct pool *pool);
 
-/* `addresses` have passed the destination's address rules. `done` may be called before this returns. */
-void pool_acquire(struct pool *pool, const struct pool_destination *destination,
-		  const struct address_set *addresses, struct pool_request *request);
+/* `way` was found by the destination's rules. `done` may be called before this returns. */
+void pool_acquire(struct pool *pool, const struct pool_destination *destination, const struct way *way,
+		  struct pool_request *request);
 
 /* Does nothing unless the request is waiting. */
 void pool_cancel(struct pool_request *request);

@@ -1,19 +1,19 @@
-/* From an allowed host to addresses that may be dialled: resolved, and every one checked. */
+/* From an allowed host to a way there: its addresses, every one checked, or those of a gateway. */
 #pragma once
 
 #include "proxy/report.h"
 
 struct route {
+	/* Without a way, the report holds the denial or the error. */
+	void (*done)(struct route *route, const struct way *way);
+
 	struct lookup lookup;
 	struct report *report;
-	/* Without addresses, the report holds the denial or the error. */
-	void (*done)(struct route *route, const struct address_set *addresses);
+	bool is_plain_http, is_pinned;
+	struct event *impatience;
 };
 
 /* For the report's connection. `done` may be called before this returns. */
-void route_find(struct route *route, struct report *report);
+void route_find(struct route *route, struct report *report, bool is_plain_http);
 
-static inline void route_cancel(struct route *route)
-{
-	lookup_cancel(&route->lookup);
-}
+void route_cancel(struct route *route);

@@ -31,7 +31,8 @@ struct settings *settings_import(const json_t *document, struct error *err)
 	settings->limits = import_limits(json_object_get(document, "limits"));
 	const json_t *ceiling = json_object_get(document, "ceiling");
 	const char *roots = json_string_value(json_object_get(document, "roots"));
-	if ((settings->tls = tls_new(slice_of_string(roots), err)) &&
+	if (gateways_import(&settings->gateways, json_object_get(document, "gateways"), err) &&
+	    (settings->tls = tls_new(slice_of_string(roots), err)) &&
 	    (!ceiling || (settings->ceiling = policy_import(ceiling, err))))
 		return settings;
 	settings_release(settings);
@@ -43,6 +44,7 @@ void settings_release(struct settings *settings)
 	if (!settings || --settings->references)
 		return;
 	tls_free(settings->tls);
+	gateways_free(&settings->gateways);
 	if (settings->ceiling)
 		policy_free(settings->ceiling);
 	free(settings);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "proxy/gateway.h"
 #include "proxy/limits.h"
 #include "proxy/tls.h"
 
@@ -13,10 +14,12 @@ struct settings {
 	struct tls *tls;
 	struct policy *ceiling; /* may be NULL */
 	struct limits limits;
+	struct gateways gateways;
 };
 
 /* A confined proxy opens no file, so it is given their contents, all optional:
- * {"roots": PEM, "ceiling": an exported policy, "limits": {each member of struct limits}}. */
+ * {"roots": PEM, "ceiling": an exported policy, "limits": {each member of struct limits},
+ * "gateways": as for gateways_import}. */
 struct settings *settings_import(const json_t *document, struct error *err);
 void settings_release(struct settings *settings);
 

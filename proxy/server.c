@@ -1,143 +1,219 @@
 #include "proxy/server.h"
 
-#include "credstore/wallet.h"
 #include "proxy/control.h"
-#include "proxy/tenant.h"
+#include "proxy/lease.h"
+#include "proxy/monitor.h"
+#include "sandbox-setup/proxy_confinement.h"
 
 #include <errno.h>
-#include <openssl/rand.h>
+#include <signal.h>
 
-#define SUMMARY_LIMIT MIB
+#include <sys/resource.h>
 
-struct server {
-	struct loop loop;
-	struct workforce workforce;
-	struct settings *settings;
-};
+enum { DRAIN_TICK_MS = 50, ACCEPT_PAUSE_MS = 100 };
 
-struct launcher {
-	struct server *server;
-	int socket;
-	struct event *event;
-	struct tenant *tenant;
-	struct task tenant_adopted, tenant_closed;
-};
-
-/* A launcher that cannot be answered has left, which its socket will show. */
-static void answer(struct launcher *launcher, json_t *message)
+static void notify(const struct server *server, const char *state)
 {
+	if (server->config->notify >= 0)
+		send(server->config->notify, state, strlen(state), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void server_check_end(struct server *server)
+{
+	if (server->is_draining && list_is_empty(&server->leases))
+		server->loop.stopping = true;
+}
+
+static void on_listener(evutil_socket_t fd, UNUSED short events, void *argument)
+{
+	int socket = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (socket >= 0)
+		peer_admit(argument, socket, false);
+	else if (errno == EMFILE || errno == ENFILE)
+		usleep(ACCEPT_PAUSE_MS * 1000); /* it stays readable, and the loop must not spin */
+}
+
+static void on_drain_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
+{
+	struct server *server = argument;
+	LIST_EACH (node, &server->leases)
+		lease_drain(CONTAINER_OF(node, struct lease, node),
+			    server->loop.now_ms >= server->drain_ends_ms);
+	server_check_end(server);
+}
+
+/* A second signal does not wait. */
+static void on_terminate(UNUSED evutil_socket_t signal, UNUSED short events, void *argument)
+{
+	struct server *server = argument;
+	uint64_t seconds = (uint64_t)control_number(server->config->settings, "drain_seconds");
+	struct timeval tick = milliseconds(DRAIN_TICK_MS);
+	server->drain_ends_ms = server->is_draining ? 0 : server->loop.now_ms + 1000 * seconds;
+	server->is_draining = true;
+	notify(server, "STOPPING=1");
+	/* The next proxy can then take the socket's place while this one finishes. */
+	for (size_t i = 0; i < SERVER_LISTENERS; i++) {
+		if (server->listener_events[i])
+			event_free(MOVE(server->listener_events[i]));
+		fd_closep(&server->config->listeners[i]);
+	}
+	event_add(server->drain_timer, &tick);
+	on_drain_tick(-1, 0, server);
+}
+
+static void on_hang_up(UNUSED evutil_socket_t signal, UNUSED short events, void *argument)
+{
+	struct server *server = argument;
 	struct error err;
-	if (!control_send(launcher->socket, message, NULL, &err))
-		shutdown(launcher->socket, SHUT_RDWR);
+	if (!audit_log_reopen(server->workforce.log, &err))
+		report("%s", err.cause);
+	if (!control_send(server->config->porter, json_pack("{ss}", "type", "reload"), NULL, &err))
+		report("cannot reload: %s", err.cause);
 }
 
-static void answer_error(struct launcher *launcher, const struct error *err)
+static bool adopt_settings(struct server *server, json_t *document, struct error *err)
 {
-	answer(launcher, json_pack("{ssss}", "type", "error", "cause", err->cause));
-}
-
-static void on_tenant_closed(struct task *task)
-{
-	struct launcher *launcher = CONTAINER_OF(task, struct launcher, tenant_closed);
-	AUTO(buffer_free) struct buffer summary = buffer_with_limit(SUMMARY_LIMIT);
-	summary_write(&launcher->tenant->summary, &summary);
-	const struct error *failure = audit_log_failure(launcher->server->workforce.log);
-	answer(launcher, json_pack("{ssss*ss*}", "type", "closed", "summary", buffer_string(&summary),
-				   "cause", failure ? failure->cause : NULL));
-	tenant_free(MOVE(launcher->tenant));
-	launcher->server->loop.stopping = true;
-}
-
-static void let_go(struct launcher *launcher)
-{
-	event_del(launcher->event);
-	if (launcher->tenant)
-		tenant_close(launcher->tenant, &launcher->tenant_closed);
-	else
-		launcher->server->loop.stopping = true;
-}
-
-static bool open_tenant(struct launcher *launcher, const json_t *message, struct packet_fds *fds,
-			struct error *err)
-{
-	uint8_t key[32];
-	if (launcher->tenant || !fds->count)
-		return error_invalid(err, "a control message is out of turn");
-	if (RAND_priv_bytes(key, sizeof key) != 1)
-		return tls_library_failure("cannot make a key", err);
-	struct rulebook *rulebook =
-		rulebook_new(json_object_get(message, "policy"), launcher->server->settings, 1, err);
-	if (!rulebook)
+	struct settings *settings = settings_import(document, err);
+	if (!settings)
 		return false;
-	struct tenant_terms terms = {
-		.name = control_text(message, "name"),
-		.rulebook = rulebook,
-		.adopted = &launcher->tenant_adopted,
-		.credentials = json_object_get(message, "credentials"),
-		.key = slice_of(key, sizeof key),
-		.handoff_socket = fd_move(&fds->fd[0]),
-		.broker_socket = fds->count > 1 ? fd_move(&fds->fd[1]) : -1,
-	};
-	struct tenant *tenant = launcher->tenant =
-		tenant_open(&launcher->server->workforce, &launcher->server->loop, &terms, err);
-	explicit_bzero(key, sizeof key);
-	rulebook_release(rulebook);
-	return tenant;
+	settings_release(server->settings);
+	server->settings = settings;
+	json_incref(document);
+	json_decref(server->config->settings);
+	server->config->settings = document;
+	LIST_EACH (node, &server->leases)
+		lease_adopt_settings(CONTAINER_OF(node, struct lease, node));
+	return true;
 }
 
-static void on_tenant_adopted(struct task *task)
+static void on_porter(evutil_socket_t fd, UNUSED short events, void *argument)
 {
-	struct launcher *launcher = CONTAINER_OF(task, struct launcher, tenant_adopted);
-	struct tenant *tenant = launcher->tenant;
-	struct slice ca = authority_pem(tenant->authority);
-	answer(launcher, json_pack("{ssss%so}", "type", "ready", "ca", ca.at, ca.len, "environment",
-				   tenant->keyring ? keyring_environment(tenant->keyring) : json_object()));
-}
-
-static void on_message(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
-{
-	struct launcher *launcher = argument;
+	struct server *server = argument;
 	struct error err;
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
-	AUTO(wallet_order_freep) json_t *message = control_receive(launcher->socket, &fds, &err);
-	if (!message && err.number == EAGAIN)
+	json_auto_t *message = control_receive(fd, &fds, &err);
+	if (!message) {
+		report("the process that reads the configuration is lost, so this one stops: %s", err.cause);
+		event_del(event_base_get_running_event(server->loop.base));
+		on_terminate(SIGTERM, 0, server);
 		return;
-	if (!message || strcmp(control_text(message, "type"), "open") != 0)
-		let_go(launcher);
-	else if (!open_tenant(launcher, message, &fds, &err))
-		answer_error(launcher, &err);
-}
+	}
 
-static bool start(struct server *server, const struct server_config *config, struct launcher *launcher,
-		  struct error *err)
-{
-	if (!loop_init(&server->loop, err) || !(server->settings = settings_import(config->settings, err)) ||
-	    !workforce_start(&server->workforce, config->worker_count, err))
-		return false;
-	launcher->event =
-		event_new(server->loop.base, launcher->socket, EV_READ | EV_PERSIST, on_message, launcher);
-	return (launcher->event && event_add(launcher->event, NULL) == 0) || error_memory(err);
-}
-
-bool server_run(const struct server_config *config, int control_socket)
-{
-	struct server server = { .workforce.log = config->log };
-	struct launcher launcher = { .server = &server,
-				     .socket = control_socket,
-				     .tenant_adopted.run = on_tenant_adopted,
-				     .tenant_closed.run = on_tenant_closed };
-	struct error err;
-	bool has_started = start(&server, config, &launcher, &err);
-	if (has_started)
-		loop_run(&server.loop);
+	if (control_is(message, "error"))
+		report("the old configuration stays: %s", control_text(message, "cause"));
+	else if (!adopt_settings(server, json_object_get(message, "settings"), &err))
+		report("the old configuration stays: %s", err.cause);
 	else
-		answer_error(&launcher, &err);
+		report("reloaded the configuration");
+}
 
-	workforce_stop(&server.workforce);
-	if (launcher.event)
-		event_free(launcher.event);
-	close(control_socket);
-	settings_release(server.settings);
-	loop_free(&server.loop);
+static struct event *watch(struct server *server, int fd, short kind, event_callback_fn callback)
+{
+	struct event *event = event_new(server->loop.base, fd, kind | EV_PERSIST, callback, server);
+	if (event && event_add(event, NULL) != 0)
+		event_free(MOVE(event));
+	return event;
+}
+
+static bool watch_all(struct server *server)
+{
+	const struct server_config *config = server->config;
+	for (size_t i = 0; i < SERVER_LISTENERS; i++)
+		if (config->listeners[i] >= 0 &&
+		    !(server->listener_events[i] = watch(server, config->listeners[i], EV_READ, on_listener)))
+			return false;
+	if (!server_is_shared(server))
+		return true;
+	struct event **event = server->daemon_events;
+	return (*event++ = watch(server, SIGTERM, EV_SIGNAL, on_terminate)) &&
+	       (*event++ = watch(server, SIGINT, EV_SIGNAL, on_terminate)) &&
+	       (*event++ = watch(server, SIGHUP, EV_SIGNAL, on_hang_up)) &&
+	       (*event = watch(server, config->porter, EV_READ, on_porter)) &&
+	       (server->drain_timer = event_new(server->loop.base, -1, EV_PERSIST, on_drain_tick, server));
+}
+
+static void get_status(void *context, struct monitor_status *status, UNUSED struct buffer *more)
+{
+	const struct server *server = context;
+	*status = (struct monitor_status){ .not_ready = server->is_draining ? "it is shutting down" : NULL };
+	LIST_EACH (node, &server->leases)
+		status->sandboxes++;
+}
+
+static bool start_monitor(struct server *server, struct error *err)
+{
+	const struct server_config *config = server->config;
+	const struct monitor_options options = { config->metrics, &server->workforce, get_status, server };
+	if (!config->metrics || (server->monitor = monitor_start(server->loop.base, &options, err)))
+		return true;
+	if (config->metrics_is_optional)
+		report("there are no metrics: %s; set `metrics` to another port, or to `off`", err->cause);
+	return config->metrics_is_optional;
+}
+
+static void prepare_process(void)
+{
+
+	/* Both must show as failed writes. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	struct rlimit descriptors;
+	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ descriptors.rlim_max, descriptors.rlim_max });
+}
+
+static bool start(struct server *server, struct error *err)
+{
+	const struct server_config *config = server->config;
+	if (getsockopt(config->listeners[0], SOL_SOCKET, SO_NETNS_COOKIE, &server->network,
+		       &(socklen_t){ sizeof server->network }) != 0)
+		return error_errno(err, "cannot tell network namespaces apart, which needs Linux 5.14");
+	return adopt_settings(server, config->settings, err) && start_monitor(server, err) &&
+	       proxy_confinement_enter(audit_log_directory_fd(config->log), err) &&
+	       workforce_start(&server->workforce, config->worker_count, err) &&
+	       (watch_all(server) || error_memory(err));
+}
+
+static void free_events(struct event **events, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (events[i])
+			event_free(events[i]);
+}
+
+static void stop(struct server *server)
+{
+	for (struct peer *peer; (peer = LIST_FRONT(&server->peers, struct peer, node));)
+		peer_free(peer);
+	if (server->monitor)
+		monitor_stop(server->monitor);
+	workforce_stop(&server->workforce);
+	free_events(server->listener_events, COUNT_OF(server->listener_events));
+	free_events(server->daemon_events, COUNT_OF(server->daemon_events));
+	free_events(&server->drain_timer, 1);
+	settings_release(server->settings);
+	loop_free(&server->loop);
+}
+
+bool server_run(struct server_config *config, struct error *err)
+{
+	struct server server = { .config = config, .workforce.log = config->log };
+	struct error unsent;
+	prepare_process();
+	list_init(&server.peers);
+	list_init(&server.leases);
+	bool has_started = loop_init(&server.loop, err) && start(&server, err);
+	if (has_started) {
+		if (server_is_shared(&server))
+			report("ready on %s", config->socket_path);
+		else
+			peer_admit(&server, config->launcher, true);
+		notify(&server, "READY=1");
+		loop_run(&server.loop);
+	} else if (!server_is_shared(&server) &&
+		   !control_send(config->launcher, control_error(err), NULL, &unsent)) {
+		report("%s", err->cause);
+	}
+	stop(&server);
 	return has_started;
 }

@@ -1,16 +1,54 @@
-/* The proxy process: workers, and a control loop on which launchers open and close their sandboxes. */
+/* The proxy process: workers for the traffic, and a control loop on which launchers open their sandboxes and
+ * commands steer them. One launcher's own proxy and the shared one differ only in this configuration. */
 #pragma once
 
-#include "audit/log.h"
+#include "proxy/rulebook.h"
+#include "proxy/worker.h"
 
-#include <jansson.h>
+enum { SERVER_KEY_SIZE = 32, SERVER_LISTENERS = 2 };
 
 struct server_config {
 	struct audit_log *log;
-	const json_t *settings; /* for settings_import */
 	size_t worker_count;
+	/* What settings_import takes, and beside it, all optional: "admins", "reviewers" and "users" (lists
+	 * of group ids), "sandboxes_per_user", "drain_seconds", and "log" and "inputs" (paths that sandboxes
+	 * must not write). */
+	json_t *settings;
+	uint8_t key[SERVER_KEY_SIZE]; /* every sandbox's CA and placeholders derive from it */
+
+	const char *socket_path; /* a shared proxy's, to say where it is ready */
+	const char *metrics;     /* the address of the monitor; may be NULL */
+	bool metrics_is_optional;
+
+	/* Descriptors, or -1; the server takes them all. */
+	int listeners[SERVER_LISTENERS];
+	int launcher; /* the only one: the server ends when it leaves */
+	int porter;   /* answers `reload` with `settings {settings}` */
+	int notify;   /* systemd's */
 };
 
-/* Serves the launcher at `control_socket`, which it takes, until that leaves. A failure to start is told to
- * the launcher. Returns whether it started. */
-bool server_run(const struct server_config *config, int control_socket);
+struct server {
+	struct server_config *config;
+	struct loop loop;
+	struct workforce workforce;
+	struct settings *settings;
+	struct monitor *monitor;
+	struct list peers, leases;
+	uint64_t network; /* the cookie of its network namespace */
+
+	struct event *listener_events[SERVER_LISTENERS], *daemon_events[4];
+	bool is_draining;
+	uint64_t drain_ends_ms;
+	struct event *drain_timer;
+};
+
+/* Until its launcher leaves, or SIGTERM has drained it. A launcher is also told of a failure to start. */
+MUST_CHECK bool server_run(struct server_config *config, struct error *err);
+
+static inline bool server_is_shared(const struct server *server)
+{
+	return server->config->launcher < 0;
+}
+
+/* When a peer or a lease has gone. */
+void server_check_end(struct server *server);

@@ -41,7 +41,8 @@ static void on_adopt(struct task *task)
 	pthread_mutex_lock(&tenant->lock);
 	struct rulebook *old = tenancy->rulebook;
 	tenancy->pool.rulebook = tenancy->rulebook = rulebook_hold(tenant->rulebook);
-	bool is_frozen = tenant->is_frozen;
+	bool is_frozen = tenant->mode == TENANT_FROZEN;
+	tenancy->is_draining = tenant->mode == TENANT_DRAINING;
 	uint64_t change = tenant->changes;
 	pthread_mutex_unlock(&tenant->lock);
 
@@ -113,7 +114,7 @@ void tenancy_init(struct tenancy *tenancy, struct tenant *tenant, struct worker 
 	tenancy->rulebook = rulebook_hold(tenant->rulebook);
 	tenancy->links.loop = &worker->loop;
 	tenancy->links.budget = &tenant->usage.budget;
-	tenancy->links.is_frozen = tenant->is_frozen;
+	tenancy->links.is_frozen = tenant->mode == TENANT_FROZEN;
 	tenancy->adopt.run = on_adopt;
 	tenancy->close.run = on_close;
 	tenancy->settle.run = on_settle;

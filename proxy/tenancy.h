@@ -25,7 +25,7 @@ struct tenancy {
 	struct task adopt, close;
 	_Atomic uint64_t adopted; /* the latest of the tenant's changes that holds here */
 
-	bool is_closing;
+	bool is_draining, is_closing;
 	struct task settle;
 	struct event *grace_timer;
 	unsigned grace_ticks;

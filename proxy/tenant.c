@@ -11,13 +11,18 @@ static void on_handoff(UNUSED evutil_socket_t fd, UNUSED short events, void *arg
 		event_del(tenant->handoff_event);
 }
 
+static bool takes_connections(const struct tenant *tenant)
+{
+	return !tenant->home->links.is_frozen && !tenant->home->is_draining;
+}
+
 /* If this fails the supervisor's packets are never read, and so nothing is allowed. */
 void tenant_watch_supervisor(struct tenant *tenant)
 {
 	if (!tenant->handoff_event)
 		tenant->handoff_event = event_new(tenant->home->worker->loop.base, tenant->handoff_socket,
 						  EV_READ | EV_PERSIST, on_handoff, tenant);
-	if (tenant->handoff_event && tenant->home->links.is_frozen)
+	if (tenant->handoff_event && !takes_connections(tenant))
 		event_del(tenant->handoff_event);
 	else if (tenant->handoff_event)
 		event_add(tenant->handoff_event, NULL);
@@ -36,12 +41,12 @@ static void on_adoption(struct task *task)
 	tenant->adopted->run(tenant->adopted);
 }
 
-void tenant_change(struct tenant *tenant, struct rulebook *rulebook, bool is_frozen)
+void tenant_change(struct tenant *tenant, struct rulebook *rulebook, enum tenant_mode mode)
 {
 	pthread_mutex_lock(&tenant->lock);
 	struct rulebook *old = tenant->rulebook;
 	tenant->rulebook = rulebook_hold(rulebook);
-	tenant->is_frozen = is_frozen;
+	tenant->mode = mode;
 	tenant->changes++;
 	pthread_mutex_unlock(&tenant->lock);
 	rulebook_release(old);
@@ -56,9 +61,9 @@ static void on_close(struct task *task)
 	struct tenant *tenant = CONTAINER_OF(task, struct tenant, close);
 	if (tenant->handoff_event)
 		event_free(tenant->handoff_event);
-	shutdown(tenant->handoff_socket, SHUT_RD);
-	while (!tenant->home->links.is_frozen && intake_receive(tenant) == INTAKE_RECEIVED)
-		continue;
+	if (takes_connections(tenant) && shutdown(tenant->handoff_socket, SHUT_RD) == 0)
+		while (intake_receive(tenant) == INTAKE_RECEIVED)
+			continue;
 	for (size_t i = 0, count = tenant->workforce->count; i < count; i++)
 		loop_post(&tenant->tenancies[i].worker->loop, &tenant->tenancies[i].close);
 }
@@ -125,7 +130,7 @@ static void tenant_init(struct tenant *tenant, const struct workforce *workforce
 	static size_t opened;
 	tenant->workforce = workforce;
 	tenant->rulebook = rulebook_hold(terms->rulebook);
-	tenant->is_frozen = terms->is_frozen;
+	tenant->mode = terms->mode;
 	tenant->home = &tenant->tenancies[opened++ % workforce->count];
 	tenant->handoff_socket = fd_move(&terms->handoff_socket);
 	tenant->close.run = on_close;
@@ -155,7 +160,7 @@ struct tenant *tenant_open(const struct workforce *workforce, struct loop *contr
 		tenant_free(tenant);
 		return NULL;
 	}
-	tenant_change(tenant, terms->rulebook, terms->is_frozen);
+	tenant_change(tenant, terms->rulebook, terms->mode);
 	return tenant;
 }
 

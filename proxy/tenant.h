@@ -8,6 +8,12 @@
 #include "proxy/redirects.h"
 #include "proxy/tenancy.h"
 
+enum tenant_mode {
+	TENANT_RUNNING,
+	TENANT_FROZEN,   /* nothing moves */
+	TENANT_DRAINING, /* what is under way goes on; new connections wait for the next proxy */
+};
+
 struct tenant {
 	const struct workforce *workforce;
 	char *name, *labels;
@@ -20,7 +26,7 @@ struct tenant {
 	/* The control loop changes these under the lock, and each tenancy then adopts them. */
 	pthread_mutex_t lock;
 	struct rulebook *rulebook;
-	bool is_frozen;
+	enum tenant_mode mode;
 	uint64_t changes;
 	uint64_t changes_announced; /* on the control loop alone */
 
@@ -41,7 +47,7 @@ struct tenant_terms {
 	const char *name;
 	const json_t *labels, *credentials; /* may be NULL */
 	struct rulebook *rulebook;
-	bool is_frozen;
+	enum tenant_mode mode;
 	struct slice key;                  /* from which the CA and the placeholders derive */
 	int handoff_socket, broker_socket; /* taken, even on failure; the second may be -1 */
 	struct task *adopted;              /* runs whenever all changes so far hold on every worker */
@@ -50,8 +56,8 @@ struct tenant_terms {
 struct tenant *tenant_open(const struct workforce *workforce, struct loop *control_loop,
 			   struct tenant_terms *terms, struct error *err);
 
-/* Replaces the rules, which cuts what they deny, and stops or restarts all traffic. */
-void tenant_change(struct tenant *tenant, struct rulebook *rulebook, bool is_frozen);
+/* Replaces the rules, which cuts what they deny, and the mode. */
+void tenant_change(struct tenant *tenant, struct rulebook *rulebook, enum tenant_mode mode);
 
 /* Lets what the sandbox had already sent go through. Posts `closed` once its last record is in the log.
  * Change nothing afterwards. */

@@ -1,5 +1,6 @@
 #include "proxy/tls.h"
 
+#include "common/file.h"
 #include "common/ip.h"
 
 #include <openssl/err.h>
@@ -173,6 +174,21 @@ bool tls_peek(SSL *ssl, struct slice more)
 			  SSL_get_error(ssl, SSL_do_handshake(ssl)) == SSL_ERROR_WANT_READ;
 	ERR_clear_error();
 	return incomplete;
+}
+
+bool tls_read_roots(const char *path, struct buffer *roots, struct error *err)
+{
+	AUTO(buffer_free) struct buffer file = buffer_with_limit(TLS_MAX_ROOTS);
+	if (!path || !file_read(path, &file, err))
+		return !path;
+	struct slice text = buffer_slice(&file);
+	if (!slice_find(text, SLICE("CERTIFICATE-----"), NULL))
+		return error_invalid(err, "%s holds no PEM certificate", path);
+	/* Only a byte order mark or a comment can be anything else. */
+	for (size_t i = 0; i < text.len; i++)
+		if (text.at[i] && text.at[i] < 0x80)
+			buffer_add_byte(roots, text.at[i]);
+	return buffer_add_byte(roots, '\n') || error_memory(err);
 }
 
 static bool add_roots(X509_STORE *store, struct slice pem, struct error *err)

@@ -1,14 +1,19 @@
 /* OpenSSL set up for the two sides: accepting the sandbox's clients, and dialling verified servers. */
 #pragma once
 
+#include "common/buffer.h"
 #include "common/error.h"
-#include "common/slice.h"
 
 #include <openssl/ssl.h>
 
 /* ALPN lists, in their wire form. */
 #define TLS_ALPN_HTTP SLICE("\x02h2\x08http/1.1")
 #define TLS_ALPN_HTTP1 SLICE("\x08http/1.1")
+
+#define TLS_MAX_ROOTS (16 * MIB)
+
+/* Adds a file of PEM certificates to *roots, as ASCII. A NULL path adds nothing. */
+MUST_CHECK bool tls_read_roots(const char *path, struct buffer *roots, struct error *err);
 
 struct tls;
 

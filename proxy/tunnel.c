@@ -37,6 +37,7 @@ struct tunnel {
 
 static void tunnel_free(struct tunnel *tunnel)
 {
+	tunnel->connection->tenancy->tenant->usage.requests--;
 	list_remove(&tunnel->watcher.node);
 	event_del(&tunnel->silence);
 	route_cancel(&tunnel->route);
@@ -144,7 +145,8 @@ static void on_dialled(struct dial *dial, struct link *link, const struct ip *ad
 	}
 	tunnel->state = TUNNEL_CONNECTED;
 	tunnel->server = link;
-	report_address(&tunnel->report, address);
+	if (address)
+		report_address(&tunnel->report, address);
 	report_watch(&tunnel->report);
 	if (!report_address_holds(&tunnel->report)) {
 		finish(tunnel, LINK_DROP);
@@ -155,7 +157,7 @@ static void on_dialled(struct dial *dial, struct link *link, const struct ip *ad
 	link_replay(tunnel->client);
 }
 
-static void on_routed(struct route *route, const struct address_set *addresses)
+static void on_routed(struct route *route, const struct way *way)
 {
 	struct tunnel *tunnel = CONTAINER_OF(route, struct tunnel, route);
 	struct connection *connection = tunnel->connection;
@@ -168,7 +170,7 @@ static void on_routed(struct route *route, const struct address_set *addresses)
 		.tls = connection->is_tls ? tenancy_tls(connection->tenancy) : NULL,
 		.alpn = slice_of(alpn, protocol.len ? 1 + protocol.len : 0),
 	};
-	if (addresses && dial_start(&tunnel->dial, &connection->tenancy->links, &target, addresses))
+	if (way && dial_start(&tunnel->dial, &connection->tenancy->links, &target, way))
 		return;
 	report_error(&tunnel->report, false, "out of memory");
 	fail_to_dial(tunnel);
@@ -180,7 +182,7 @@ static void dial_server(struct tunnel *tunnel)
 		return;
 	tunnel->state = TUNNEL_DIALLING;
 	if (report_check_log(&tunnel->report))
-		route_find(&tunnel->route, &tunnel->report);
+		route_find(&tunnel->route, &tunnel->report, false);
 	else
 		fail_to_dial(tunnel);
 }
@@ -295,13 +297,14 @@ void tunnel_start(struct connection *connection, struct link *link)
 	tunnel->greeter.hello = on_hello;
 	tunnel->handling = connection_access(connection)->handling;
 	tunnel->is_screened = tunnel->handling == POLICY_TCP;
+	connection->tenancy->tenant->usage.requests++;
 	tenancy_watch(connection->tenancy, &tunnel->watcher, on_reload);
 	report_begin(&tunnel->report, connection);
 	evtimer_assign(&tunnel->silence, connection_loop(connection)->base, on_silence, tunnel);
 	link_hand_over(link, &handler, tunnel);
-	bool is_web = connection->port == 80 || connection->port == 443;
+
 	if (tunnel->is_screened)
 		dial_server(tunnel);
 	else
-		wait_for_client(tunnel, is_web ? WEB_SILENCE_MS : SILENCE_MS);
+		wait_for_client(tunnel, connection_is_to_web_port(connection) ? WEB_SILENCE_MS : SILENCE_MS);
 }

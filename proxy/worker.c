@@ -1,6 +1,7 @@
 #include "proxy/worker.h"
 
 #include <errno.h>
+#include <sched.h>
 
 #define BATCH_SIZE (64 * KIB)
 #define BATCH_LIMIT (64 * MIB)
@@ -62,6 +63,12 @@ static bool worker_start(struct worker *worker, struct audit_log *log, struct er
 		return error_memory(err);
 	errno = pthread_create(&worker->thread, NULL, run, worker);
 	return !errno || error_errno(err, "cannot start a worker thread");
+}
+
+size_t workforce_processors(void)
+{
+	cpu_set_t cpus;
+	return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
 }
 
 bool workforce_start(struct workforce *workforce, size_t count, struct error *err)

@@ -28,6 +28,9 @@ struct workforce {
 	size_t count;
 };
 
+/* How many this process may run on. */
+size_t workforce_processors(void);
+
 /* Starts `count` threads. After a failure, still call workforce_stop. */
 MUST_CHECK bool workforce_start(struct workforce *workforce, size_t count, struct error *err);
 

@@ -1,6 +1,7 @@
 #include "sandbox-setup/init.h"
 
 #include "common/buffer.h"
+#include "common/clock.h"
 #include "sandbox-setup/enclosure.h"
 #include "sandbox-setup/namespaces.h"
 #include "sandbox-setup/streams.h"
@@ -11,6 +12,8 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+enum { STOP_GRACE_MS = 2000, REFREEZE_MS = 100 };
+
 struct init {
 	const struct plan *plan;
 	const struct job *job;
@@ -20,6 +23,8 @@ struct init {
 	/* The launcher cannot tell a signal to itself from one to its group. When it leads that group, init
 	 * stays in it, and so gets only the second kind. */
 	sigset_t sent_to_group;
+	bool is_frozen;
+	uint64_t ends_at_ms; /* 0 unless it is being stopped */
 };
 
 static bool set_environment(const struct plan *plan, struct slice placeholders, struct error *err)
@@ -117,13 +122,25 @@ static void reap(struct init *init)
 			liaison_send(init->channel, MESSAGE_ENDED, status, NULL);
 			_exit(EXIT_SUCCESS);
 		}
-		liaison_send(init->channel, MESSAGE_STOPPED, WSTOPSIG(status), NULL);
+		if (!init->is_frozen)
+			liaison_send(init->channel, MESSAGE_STOPPED, WSTOPSIG(status), NULL);
 	}
 }
 
 static void obey(struct init *init, const struct message *message)
 {
 	pid_t group = getpgid(init->command);
+	if (message->kind == MESSAGE_FREEZE) {
+		init->is_frozen = message->number;
+		kill(-1, init->is_frozen ? SIGSTOP : SIGCONT);
+		return;
+	}
+	if (message->kind == MESSAGE_STOP) {
+		/* A frozen workload is not woken for its last words. */
+		init->ends_at_ms = clock_coarse_ms() + STOP_GRACE_MS;
+		kill(-1, init->is_frozen ? SIGKILL : SIGTERM);
+		return;
+	}
 	if (message->kind == MESSAGE_FOREGROUND) {
 		tcsetpgrp(init->job->terminal, group);
 		return;
@@ -141,7 +158,12 @@ static _Noreturn void serve(struct init *init)
 	for (;;) {
 		struct pollfd events[] = { { init->channel, POLLIN, 0 }, { init->signals, POLLIN, 0 } };
 		struct message message;
-		poll(events, COUNT_OF(events), -1);
+		poll(events, COUNT_OF(events), init->is_frozen || init->ends_at_ms ? REFREEZE_MS : -1);
+		/* A timer that sends SIGCONT undoes a stop. */
+		if (init->is_frozen)
+			kill(-1, SIGSTOP);
+		if (init->ends_at_ms && clock_coarse_ms() >= init->ends_at_ms)
+			kill(-1, SIGKILL);
 		note_signals(init);
 		reap(init);
 		if (!events[0].revents)

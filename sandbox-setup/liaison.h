@@ -11,6 +11,8 @@ enum message_kind {
 	MESSAGE_SIGNAL,       /* for the command, or for its group if the caller's group got it */
 	MESSAGE_SIGNAL_GROUP, /* for its group */
 	MESSAGE_FOREGROUND,   /* give the workload the terminal */
+	MESSAGE_FREEZE,       /* stop every process; or, if `number` is 0, let them go on */
+	MESSAGE_STOP,         /* end the workload */
 
 	/* To the supervisor, with init's descriptors and the proxy's socket */
 	MESSAGE_SUPERVISE,

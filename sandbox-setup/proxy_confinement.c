@@ -59,6 +59,7 @@ static const int allowed_calls[] = {
 	SCMP_SYS(close),
 	/* Sockets */
 	SCMP_SYS(connect),
+	SCMP_SYS(accept4),
 	SCMP_SYS(shutdown),
 	SCMP_SYS(getsockopt),
 	SCMP_SYS(setsockopt),

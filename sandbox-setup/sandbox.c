@@ -22,6 +22,7 @@ struct sandbox {
 	struct job *job;
 	struct child init, supervisor;
 	int wait_status;
+	bool is_frozen, is_stopping;
 };
 
 static bool start_init(struct sandbox *sandbox, struct error *err)
@@ -209,6 +210,20 @@ bool sandbox_wait(struct sandbox *sandbox, int watched)
 		if (events[INIT].revents && hear_init(sandbox))
 			return true;
 	}
+}
+
+void sandbox_freeze(struct sandbox *sandbox, bool is_frozen)
+{
+	if (is_frozen != sandbox->is_frozen)
+		liaison_send(sandbox->init.channel, MESSAGE_FREEZE, is_frozen, NULL);
+	sandbox->is_frozen = is_frozen;
+}
+
+void sandbox_stop(struct sandbox *sandbox)
+{
+	if (!sandbox->is_stopping)
+		liaison_send(sandbox->init.channel, MESSAGE_STOP, 0, NULL);
+	sandbox->is_stopping = true;
 }
 
 static void await_end(struct child *child)

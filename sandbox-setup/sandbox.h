@@ -22,6 +22,12 @@ MUST_CHECK bool sandbox_start(struct sandbox *sandbox, struct slice authority_pe
 /* Stands in for the workload until it ends (true) or `watched`, which may be -1, is readable (false). */
 bool sandbox_wait(struct sandbox *sandbox, int watched);
 
+/* Stops every process of the workload, or lets them go on. */
+void sandbox_freeze(struct sandbox *sandbox, bool is_frozen);
+
+/* SIGTERM, then SIGKILL. Keep waiting for the end. */
+void sandbox_stop(struct sandbox *sandbox);
+
 /* Ends what is left of the sandbox and its supervisor, checks what it left in the workspace, and returns
  * the status to exit with. */
 int sandbox_finish(struct sandbox *sandbox);

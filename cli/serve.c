@@ -1,0 +1,152 @@
+/* `postern serve`. This process becomes the proxy and confines itself. Before that it starts the porter,
+ * which reads files for it, and the explicit proxy's listener if there is one. Both end with it. */
+#include "cli/commands.h"
+#include "cli/serve_children.h"
+#include "common/file.h"
+#include "proxy/rendezvous.h"
+#include "proxy/server.h"
+#include "sandbox-setup/streams.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <openssl/rand.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define DEFAULT_METRICS "127.0.0.1:9464"
+
+/* It appears whole or not at all, and never replaces one that another proxy has just made. */
+static bool create_key(const char *path, struct error *err)
+{
+	uint8_t key[SERVER_KEY_SIZE];
+	AUTO(freep) char *folder = strdup(path);
+	AUTO(freep) char *temporary = NULL;
+	if (!folder || asprintf(&temporary, "%s.XXXXXX", path) < 0 || RAND_priv_bytes(key, sizeof key) != 1)
+		return error_memory(err);
+	if (!file_make_directories(dirname(folder), err))
+		return false;
+	AUTO(fd_closep) int fd = mkostemp(temporary, O_CLOEXEC);
+	bool is_made = (fd >= 0 && file_write_all(fd, slice_of(key, sizeof key)) && fsync(fd) == 0 &&
+			(link(temporary, path) == 0 || errno == EEXIST)) ||
+		       error_errno(err, "cannot create the key %s", path);
+	unlink(temporary);
+	explicit_bzero(key, sizeof key);
+	return is_made;
+}
+
+static bool load_key(struct serve_config *file, uint8_t key[SERVER_KEY_SIZE], struct error *err)
+{
+	AUTO(freep) char *usual = file->key_file.len ? NULL : file_state_path("serve.key", err);
+	const char *path = usual ? usual : serve_config_path(file, file->key_file);
+	AUTO(buffer_free) struct buffer bytes = buffer_for_secrets(4 * KIB);
+	struct stat status;
+	if (!path || (access(path, F_OK) != 0 && !create_key(path, err)) || !file_read(path, &bytes, err))
+		return false;
+	if (stat(path, &status) != 0 || status.st_mode & S_IRWXO)
+		return error_invalid(err, "others can use the key %s; run `chmod 600` on it", path);
+	if (buffer_len(&bytes) < SERVER_KEY_SIZE)
+		return error_invalid(err, "the key %s is shorter than %d bytes", path, SERVER_KEY_SIZE);
+	return EVP_Digest(buffer_slice(&bytes).at, buffer_len(&bytes), key, NULL, EVP_sha256(), NULL) ||
+	       error_memory(err);
+}
+
+static struct audit_log *open_log(struct serve_config *file, struct error *err)
+{
+	const struct audit_log_options options = {
+		.path = serve_config_path(file, file->log),
+		.rotate_size = file->rotate_size,
+		.keep_size = file->keep_size,
+		.may_reopen = true,
+	};
+	return options.path ? audit_log_open(&options, err) : audit_log_open_default(err);
+}
+
+static bool listen_for_peers(const char *path, struct server_config *config, struct error *err)
+{
+	AUTO(freep) char *folder = strdup(path);
+	if (folder)
+		mkdir(dirname(folder), 0755);
+	if ((config->listeners[0] = rendezvous_listen(path, err)) < 0)
+		return err->number == EADDRINUSE
+			       ? error_invalid(err, "%s is in use: is another proxy running?", path)
+			       : false;
+	return (config->listeners[1] = rendezvous_announce(err)) >= 0;
+}
+
+/* Connected now, as a confined process could not. */
+static int connect_to_systemd(void)
+{
+	const char *address = getenv("NOTIFY_SOCKET");
+	struct error err;
+	int socket = address && *address ? rendezvous_connect_systemd(address, &err) : -1;
+	if (address && *address && socket < 0)
+		report("%s", err.cause);
+	return socket;
+}
+
+static bool serve(struct serve_config *file, struct server_config *config, struct error *err)
+{
+	const char *socket = file->socket.len ? serve_config_path(file, file->socket) : DEFAULT_DAEMON_SOCKET;
+	config->worker_count = file->workers ? (size_t)file->workers : workforce_processors();
+	config->metrics_is_optional = !file->metrics.len;
+	if (!slice_equal(file->metrics, SLICE("off")))
+		config->metrics = file->metrics.len ? (const char *)file->metrics.at : DEFAULT_METRICS;
+	/* The children start before the key is read, so that they never hold it. */
+	if (!(config->settings = serve_config_settings(file, err)) ||
+	    !listen_for_peers(socket, config, err) ||
+	    (config->porter = serve_start_porter(file->path, err)) < 0 ||
+	    !serve_start_explicit(file, socket, err) || !load_key(file, config->key, err) ||
+	    !(config->log = open_log(file, err)))
+		return false;
+	config->notify = connect_to_systemd();
+	config->socket_path = socket;
+	return server_run(config, err);
+}
+
+static int print_usage(FILE *to, int status)
+{
+	fputs("usage: postern serve --config FILE [--check]\n\n"
+	      "Runs one proxy for the sandboxes of `postern run --daemon SOCKET`. SIGHUP reads FILE again "
+	      "and\n"
+	      "reopens the log; SIGTERM lets what is under way finish. --check only reads the files.\n",
+	      to);
+	return status;
+}
+
+static bool check(struct serve_config *file, struct error *err)
+{
+	json_auto_t *document = serve_config_settings(file, err);
+	struct settings *settings = document ? settings_import(document, err) : NULL;
+	settings_release(settings);
+	return settings;
+}
+
+int command_serve(int argc, char **argv)
+{
+	const char *path = NULL;
+	bool only_checks = false;
+	for (int i = 1; i < argc; i++) {
+		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+			return print_usage(stdout, EXIT_SUCCESS);
+		if (strcmp(argv[i], "--check") == 0)
+			only_checks = true;
+		else if (!command_option(argv, &i, "--config", &path))
+			return print_usage(stderr, EXIT_USAGE);
+	}
+	if (!path)
+		return print_usage(stderr, EXIT_USAGE);
+
+	streams_fill();
+	AUTO(serve_config_free) struct serve_config file;
+	struct server_config config = { .listeners = { -1, -1 }, .launcher = -1, .porter = -1, .notify = -1 };
+	struct error err;
+	bool ok = serve_config_load(&file, path, &err) &&
+		  (only_checks ? check(&file, &err) : serve(&file, &config, &err));
+	if (!ok)
+		report("%s", err.cause);
+	explicit_bzero(config.key, sizeof config.key);
+	json_decref(config.settings);
+	audit_log_free(config.log);
+	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

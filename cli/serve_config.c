@@ -1,0 +1,262 @@
+#include "cli/serve_config.h"
+
+#include "audit/log.h"
+#include "cli/policy.h"
+#include "common/file.h"
+#include "common/units.h"
+#include "credstore/encoding.h"
+#include "policy/bundle.h"
+#include "proxy/tls.h"
+
+#include <grp.h>
+#include <libgen.h>
+
+enum { DEFAULT_DRAIN_SECONDS = 30 };
+
+#define COUNT CONF_RANGE(1, INT32_MAX)
+#define RECORD(record, keys) (&(const struct conf_type)CONF_RECORD_OF(record, keys))
+
+static const struct conf_key limit_keys[] = {
+	{ CONF_KEY(struct serve_limits, connections), COUNT, .help = "Open connections" },
+	{ CONF_KEY(struct serve_limits, requests), COUNT, .help = "Requests and tunnels under way" },
+	{ CONF_KEY(struct serve_limits, requests_per_second), COUNT, .help = "New requests and connections" },
+	{ CONF_KEY(struct serve_limits, buffered_bytes), &conf_string, .help = "Bytes held in the proxy" },
+	{ CONF_KEY(struct serve_limits, names_per_minute), COUNT, .help = "Different hosts reached" },
+	{ CONF_KEY(struct serve_limits, sandboxes_per_user), COUNT, .help = "Sandboxes of one user" },
+	{ 0 },
+};
+
+static const struct conf_key group_keys[] = {
+	{ CONF_KEY(struct serve_groups, admins), &conf_strings, .help = "See and steer every sandbox" },
+	{ CONF_KEY(struct serve_groups, reviewers), &conf_strings, .help = "See every sandbox" },
+	{ CONF_KEY(struct serve_groups, users), &conf_strings,
+	  .help = "May start sandboxes; omitted, everyone may" },
+	{ 0 },
+};
+
+static const struct conf_key gateway_keys[] = {
+	{ CONF_KEY(struct serve_gateway, url), &conf_string, .help = "http://HOST:PORT", .required = true },
+	{ CONF_KEY(struct serve_gateway, user), &conf_string, .help = "Its user name" },
+	{ CONF_KEY(struct serve_gateway, password_file), &conf_string, .help = "Holds that user's password" },
+	{ CONF_KEY(struct serve_gateway, ca), &conf_string, .help = "Its CA, if it inspects TLS too" },
+	{ CONF_KEY(struct serve_gateway, except), &conf_strings,
+	  .help = "Domains and ranges to reach directly" },
+	{ 0 },
+};
+
+static const struct conf_key client_keys[] = {
+	{ CONF_KEY(struct serve_client, password_file), &conf_string, .help = "Holds its password",
+	  .required = true },
+	{ CONF_KEY(struct serve_client, policy), &conf_string, .help = "Its policy", .required = true },
+	{ CONF_KEY(struct serve_client, providers), &conf_strings, .help = "Stored credentials to attach" },
+	{ 0 },
+};
+
+static const struct conf_key explicit_keys[] = {
+	{ CONF_KEY(struct serve_explicit, listen), &conf_string, .help = "PORT or IP:PORT",
+	  .required = true },
+	{ CONF_KEY(struct serve_explicit, clients), CONF_MAP_OF(RECORD(struct serve_client, client_keys)),
+	  .help = "By name", .required = true },
+	{ 0 },
+};
+
+static const struct conf_key keys[] = {
+	{ CONF_KEY(struct serve_config, socket), &conf_string,
+	  .help = "Where launchers and commands connect" },
+	{ CONF_KEY(struct serve_config, log), &conf_string, .help = "The decision log" },
+	{ CONF_KEY(struct serve_config, log_rotate_size), &conf_string, .help = "Rotate `log` at this size" },
+	{ CONF_KEY(struct serve_config, log_keep_size), &conf_string,
+	  .help = "Keep this much of its rotated files" },
+	{ CONF_KEY(struct serve_config, upstream_ca), &conf_string,
+	  .help = "Authorities to trust beside the system's" },
+	{ CONF_KEY(struct serve_config, ceiling), &conf_string,
+	  .help = "A policy that all traffic must also pass" },
+	{ CONF_KEY(struct serve_config, key_file), &conf_string,
+	  .help = "From which CAs and placeholders derive" },
+	{ CONF_KEY(struct serve_config, metrics), &conf_string,
+	  .help = "PORT or IP:PORT for /metrics, or `off`" },
+	{ CONF_KEY(struct serve_config, drain), &conf_string,
+	  .help = "How long SIGTERM waits for what is under way" },
+	{ CONF_KEY(struct serve_config, workers), CONF_RANGE(1, 256), .help = "Threads serving connections" },
+	{ CONF_KEY(struct serve_config, groups), RECORD(struct serve_groups, group_keys),
+	  .help = "Who may do what" },
+	{ CONF_KEY(struct serve_config, limits), RECORD(struct serve_limits, limit_keys),
+	  .help = "For each sandbox" },
+	{ CONF_KEY(struct serve_config, upstream_proxy), RECORD(struct serve_gateway, gateway_keys),
+	  .help = "A corporate proxy to go through" },
+	{ CONF_KEY(struct serve_config, explicit_proxy), RECORD(struct serve_explicit, explicit_keys),
+	  .help = "For clients that set HTTPS_PROXY" },
+	{ 0 },
+};
+
+static bool read_size(const struct conf_node *mapping, const char *key, struct slice text, uint64_t *size,
+		      struct error *err)
+{
+	return !text.len || (units_parse_size(text, size) && *size <= INT64_MAX) ||
+	       conf_error(err, conf_at(mapping, key), "`%s` must be a size, such as 64M", key);
+}
+
+bool serve_config_load(struct serve_config *config, const char *path, struct error *err)
+{
+	*config = (struct serve_config){ .arena = arena_with_limit(256 * MIB),
+					 .keep_size = AUDIT_LOG_KEEP_SIZE };
+	const struct conf_node *document = conf_parse_file(path, &config->arena, err);
+	if (!document || !conf_read(document, RECORD(struct serve_config, keys), config, &config->arena, err))
+		return false;
+	/* Not realpath: a link that Kubernetes swaps must be followed anew at each reload. */
+	AUTO(freep) char *here = *path == '/' ? strdup("") : getcwd(NULL, 0);
+	config->path = here ? arena_printf(&config->arena, "%s%s%s", here, *here ? "/" : "", path) : NULL;
+	char *copy = config->path ? arena_string(&config->arena, slice_of_string(config->path)) : NULL;
+	if (!copy)
+		return error_errno(err, "cannot find the folder of %s", path);
+	config->folder = dirname(copy);
+	return read_size(document, "log_rotate_size", config->log_rotate_size, &config->rotate_size, err) &&
+	       read_size(document, "log_keep_size", config->log_keep_size, &config->keep_size, err);
+}
+
+void serve_config_free(struct serve_config *config)
+{
+	arena_free(&config->arena);
+}
+
+const char *serve_config_path(struct serve_config *config, struct slice path)
+{
+	if (!path.len || path.at[0] == '/')
+		return path.len ? (const char *)path.at : NULL;
+	const char *absolute = arena_printf(&config->arena, "%s/%.*s", config->folder, SLICE_ARGS(path));
+	/* Opening this fails, where NULL would read as omitted. */
+	return absolute ? absolute : "";
+}
+
+bool serve_config_password(struct serve_config *config, struct slice file, struct buffer *password,
+			   struct error *err)
+{
+	AUTO(buffer_free) struct buffer text = buffer_for_secrets(4 * KIB);
+	const char *path = serve_config_path(config, file);
+	if (!file_read(path, &text, err))
+		return false;
+	struct slice rest = buffer_slice(&text), line;
+	slice_skip(&rest, SLICE("\xef\xbb\xbf"));
+	slice_cut(&rest, '\n', &line);
+	line.len -= slice_ends_with(line, SLICE("\r"));
+	return line.len ? buffer_add(password, line) || error_memory(err)
+			: error_invalid(err, "%s holds no password", path);
+}
+
+/* Takes `value`. */
+static bool put(json_t *object, const char *key, json_t *value, struct error *err)
+{
+	return json_object_set_new(object, key, value) == 0 || error_memory(err);
+}
+
+static bool put_groups(json_t *settings, const struct serve_groups *groups, const char *role,
+		       struct conf_list names, struct error *err)
+{
+	json_t *ids = json_array();
+	if (!put(settings, role, ids, err))
+		return false;
+	CONF_EACH (struct slice, name, names) {
+		const struct group *group = name->len ? getgrnam((const char *)name->at) : NULL;
+		uint64_t id = group ? group->gr_gid : 0;
+		if (!group && !slice_to_uint(*name, UINT32_MAX, &id))
+			return conf_error(err, conf_at(groups->node, role), "there is no group `%.*s`",
+					  SLICE_ARGS(*name));
+		if (json_array_append_new(ids, json_integer((json_int_t)id)) != 0)
+			return error_memory(err);
+	}
+	return true;
+}
+
+static bool put_limits(json_t *settings, const struct serve_config *config, struct error *err)
+{
+	const struct serve_limits *limits = &config->limits;
+	uint64_t bytes = 0, drain_seconds = DEFAULT_DRAIN_SECONDS;
+	if (config->drain.len && !units_parse_duration(config->drain, &drain_seconds))
+		return conf_error(err, conf_at(config->node, "drain"),
+				  "`drain` must be a length of time, such as 30s");
+	return read_size(limits->node, "buffered_bytes", limits->buffered_bytes, &bytes, err) &&
+	       put(settings, "drain_seconds", json_integer((json_int_t)size_min(drain_seconds, INT32_MAX)),
+		   err) &&
+	       put(settings, "sandboxes_per_user", json_integer(limits->sandboxes_per_user), err) &&
+	       put(settings, "limits",
+		   json_pack("{sI sI sI sI sI}", "connections", (json_int_t)limits->connections, "requests",
+			     (json_int_t)limits->requests, "requests_per_second",
+			     (json_int_t)limits->requests_per_second, "names_per_minute",
+			     (json_int_t)limits->names_per_minute, "buffered_bytes", (json_int_t)bytes),
+		   err);
+}
+
+static bool put_roots(json_t *settings, struct serve_config *config, struct error *err)
+{
+	AUTO(buffer_free) struct buffer roots = buffer_with_limit(TLS_MAX_ROOTS);
+	return tls_read_roots(serve_config_path(config, config->upstream_ca), &roots, err) &&
+	       tls_read_roots(serve_config_path(config, config->upstream_proxy.ca), &roots, err) &&
+	       put(settings, "roots", json_string(buffer_string(&roots)), err);
+}
+
+static bool put_ceiling(json_t *settings, struct serve_config *config, struct error *err)
+{
+	if (!config->ceiling.len)
+		return true;
+	AUTO(policy_bundle_freep) struct policy_bundle *bundle = policy_bundle_new();
+	if (!bundle)
+		return error_memory(err);
+	if (!policy_bundle_add_file(bundle, serve_config_path(config, config->ceiling), err) ||
+	    !policy_bundle_finish(bundle, true, err))
+		return false;
+	command_policy_report_warnings(bundle);
+	return put(settings, "ceiling", policy_bundle_export(bundle), err);
+}
+
+static bool put_gateway(json_t *settings, struct serve_config *config, struct error *err)
+{
+	const struct serve_gateway *gateway = &config->upstream_proxy;
+	if (!gateway->url.len)
+		return true;
+	AUTO(buffer_free) struct buffer url = buffer_for_secrets(64 * KIB);
+	AUTO(buffer_free) struct buffer password = buffer_for_secrets(4 * KIB);
+	AUTO(buffer_free) struct buffer exceptions = buffer_with_limit(MIB);
+	struct slice address = gateway->url;
+	if (gateway->password_file.len &&
+	    !serve_config_password(config, gateway->password_file, &password, err))
+		return false;
+	if (gateway->user.len) {
+		slice_skip(&address, SLICE("http://"));
+		encoding_add_percent(&url, gateway->user);
+		buffer_add_byte(&url, ':');
+		encoding_add_percent(&url, buffer_slice(&password));
+		buffer_add_byte(&url, '@');
+	}
+	buffer_add(&url, address);
+	CONF_EACH (struct slice, exception, gateway->except)
+		buffer_printf(&exceptions, "%.*s,", SLICE_ARGS(*exception));
+	const char *text = buffer_string(&url);
+	return put(settings, "gateways",
+		   json_pack("{ss ss ss}", "http", text, "other", text, "except", buffer_string(&exceptions)),
+		   err);
+}
+
+/* Where a sandbox of the same user could otherwise reach them. */
+static bool put_own_files(json_t *settings, struct serve_config *config, struct error *err)
+{
+	return (!config->log.len ||
+		put(settings, "log", json_string(serve_config_path(config, config->log)), err)) &&
+	       put(settings, "inputs",
+		   json_pack("[s s* s* s*]", config->path, serve_config_path(config, config->ceiling),
+			     serve_config_path(config, config->upstream_ca),
+			     serve_config_path(config, config->upstream_proxy.ca)),
+		   err);
+}
+
+json_t *serve_config_settings(struct serve_config *config, struct error *err)
+{
+	json_auto_t *settings = json_object();
+	const struct serve_groups *groups = &config->groups;
+	bool is_whole = put_groups(settings, groups, "admins", groups->admins, err) &&
+			put_groups(settings, groups, "reviewers", groups->reviewers, err) &&
+			put_groups(settings, groups, "users", groups->users, err) &&
+			put_limits(settings, config, err) && put_roots(settings, config, err) &&
+			put_ceiling(settings, config, err) && put_gateway(settings, config, err) &&
+			put_own_files(settings, config, err);
+	return is_whole ? MOVE(settings) : NULL;
+}

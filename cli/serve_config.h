@@ -1,0 +1,63 @@
+/* The shared proxy's configuration file. Relative paths start at its folder. */
+#pragma once
+
+#include "common/buffer.h"
+#include "conf/schema.h"
+
+struct serve_limits {
+	const struct conf_node *node;
+	int64_t connections, requests, requests_per_second, names_per_minute, sandboxes_per_user;
+	struct slice buffered_bytes;
+};
+
+struct serve_groups {
+	const struct conf_node *node;
+	struct conf_list admins, reviewers, users; /* of struct slice */
+};
+
+struct serve_gateway {
+	const struct conf_node *node;
+	struct slice url, user, password_file, ca;
+	struct conf_list except; /* of struct slice */
+};
+
+struct serve_client {
+	const struct conf_node *node;
+	struct slice password_file, policy;
+	struct conf_list providers; /* of struct slice */
+};
+
+struct serve_explicit {
+	const struct conf_node *node;
+	struct slice listen;
+	struct conf_map clients; /* of struct serve_client */
+};
+
+struct serve_config {
+	const struct conf_node *node;
+	struct slice socket, log, log_rotate_size, log_keep_size, upstream_ca, ceiling, key_file, metrics,
+		drain;
+	int64_t workers;
+	struct serve_groups groups;
+	struct serve_limits limits;
+	struct serve_gateway upstream_proxy;
+	struct serve_explicit explicit_proxy;
+
+	struct arena arena;
+	const char *path, *folder;
+	uint64_t rotate_size, keep_size;
+};
+
+/* Free it even after a failure. */
+MUST_CHECK bool serve_config_load(struct serve_config *config, const char *path, struct error *err);
+void serve_config_free(struct serve_config *config);
+
+/* The absolute form of a path in the file; NULL if it is omitted. */
+const char *serve_config_path(struct serve_config *config, struct slice path);
+
+/* Adds the first line of a file to *password. */
+MUST_CHECK bool serve_config_password(struct serve_config *config, struct slice file, struct buffer *password,
+				      struct error *err);
+
+/* Reads the files that it names, for server_config's `settings`. */
+json_t *serve_config_settings(struct serve_config *config, struct error *err);

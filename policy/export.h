@@ -1,0 +1,17 @@
+/* Policies as they travel between processes (policy_bundle_export, policy_import), and what tells one from
+ * another. */
+#pragma once
+
+#include "policy/policy.h"
+
+enum { POLICY_HASH_SIZE = 2 * SHA256_SIZE + 1 };
+
+/* A new export: the sources of `replacement`, and those of `exported` that are not policy files. NULL if
+ * either is malformed, or memory runs out. */
+json_t *policy_export_replace_files(const json_t *exported, const json_t *replacement);
+
+/* The SHA-256 of its sources' texts, so that of the file when there is only one. Returns `text`. */
+const char *policy_hash(const struct policy *policy, char text[POLICY_HASH_SIZE]);
+
+/* An endpoint without allow rules counts as one. */
+size_t policy_rule_count(const struct policy *policy);

@@ -1,0 +1,334 @@
+#include "proxy/lease.h"
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "policy/export.h"
+#include "proxy/control.h"
+
+#include <openssl/hmac.h>
+
+#define SUMMARY_LIMIT MIB
+
+/* A launcher that is itself stopped cannot say that it has heard. Its traffic obeys all the same. */
+enum { LAUNCHER_SECONDS = 5, LONGEST_NAME = 255, MOST_LABELS = 32 };
+
+json_t *lease_describe(struct lease *lease)
+{
+	struct tenant *tenant = lease->tenant;
+	const struct rulebook *rulebook = tenant->rulebook;
+	char hash[POLICY_HASH_SIZE];
+	const char *state = lease->is_stopping ? "stopping" : lease->frozen ? "frozen" : "running";
+	json_t *description = json_pack(
+		"{ss ss sI ss sI sI s{sI ss sI sf sI sb}}", "id", lease->id, "name", tenant->name, "uid",
+		(json_int_t)lease->uid, "state", state, "connections", (json_int_t)tenant->usage.connections,
+		"denied", (json_int_t)summary_total(&tenant->summary, SUMMARY_DENIED), "policy", "revision",
+		(json_int_t)rulebook->revision, "hash", policy_hash(rulebook->policy, hash), "loaded",
+		(json_int_t)(lease->loaded_us / 1000000), "load_ms", (double)lease->load_duration_us / 1000,
+		"rules", (json_int_t)policy_rule_count(rulebook->policy), "ceiling",
+		rulebook->settings->ceiling != NULL);
+	json_object_update_missing(description, lease->details);
+	return description;
+}
+
+static void answer_waiter(struct peer *waiter, json_t *message)
+{
+	list_remove(&waiter->waiting);
+	deadline_clear(&waiter->patience);
+	peer_answer(waiter, message);
+}
+
+static void release_waiters(struct lease *lease)
+{
+	for (struct peer *waiter; (waiter = LIST_FRONT(&lease->waiters, struct peer, waiting));)
+		answer_waiter(waiter, json_pack("{ssso}", "type", "done", "sandbox", lease_describe(lease)));
+}
+
+static void tell_launcher(struct lease *lease)
+{
+	/* Only a shared proxy can come back, so only its launchers need the policy. */
+	json_t *policy = server_is_shared(lease->server) ? lease->policy : NULL;
+	lease->has_news = false;
+	lease->awaits_note = true;
+	peer_answer(lease->launcher, json_pack("{ss sI sO* si sb}", "type", "state", "revision",
+					       (json_int_t)lease->tenant->rulebook->revision, "policy",
+					       policy, "frozen", lease->frozen, "stop", lease->is_stopping));
+}
+
+static void advance(struct lease *lease)
+{
+	if (!lease->is_adopted || lease->awaits_note || lease->is_closing)
+		return;
+	if (lease->has_news)
+		tell_launcher(lease);
+	else if (!lease->is_stopping)
+		release_waiters(lease);
+}
+
+void lease_noted(struct lease *lease)
+{
+	lease->awaits_note = false;
+	advance(lease);
+}
+
+static void on_impatience(struct deadline *deadline)
+{
+	struct error err;
+	error_invalid(
+		&err,
+		"it holds for the sandbox's traffic, but the launcher does not answer; is it suspended?");
+	answer_waiter(CONTAINER_OF(deadline, struct peer, patience), control_error(&err));
+}
+
+void lease_await(struct lease *lease, struct peer *peer)
+{
+	list_append(&lease->waiters, &peer->waiting);
+	peer->patience.expire = on_impatience;
+	deadline_set(&lease->server->loop, &peer->patience, LAUNCHER_SECONDS);
+}
+
+static void on_adopted(struct task *task)
+{
+	struct lease *lease = CONTAINER_OF(task, struct lease, adopted);
+	struct tenant *tenant = lease->tenant;
+	lease->is_adopted = true;
+	if (!lease->is_ready && lease->launcher) {
+		struct slice ca = authority_pem(tenant->authority);
+		peer_answer(lease->launcher, json_pack("{ss ss ss% so}", "type", "ready", "id", lease->id,
+						       "ca", ca.at, ca.len, "environment",
+						       tenant->keyring ? keyring_environment(tenant->keyring)
+								       : json_object()));
+	}
+	lease->is_ready = true;
+	advance(lease);
+}
+
+static enum tenant_mode mode_of(const struct lease *lease)
+{
+	return lease->frozen || lease->is_stopping ? TENANT_FROZEN
+	       : lease->is_draining                ? TENANT_DRAINING
+						   : TENANT_RUNNING;
+}
+
+static void change(struct lease *lease, struct rulebook *rulebook)
+{
+	if (lease->is_closing)
+		return;
+	lease->is_adopted = false;
+	lease->has_news = true;
+	tenant_change(lease->tenant, rulebook, mode_of(lease));
+}
+
+void lease_freeze(struct lease *lease, enum frozen frozen)
+{
+	if (!frozen || frozen > lease->frozen)
+		lease->frozen = frozen;
+	change(lease, lease->tenant->rulebook);
+}
+
+void lease_stop(struct lease *lease)
+{
+	lease->is_stopping = true;
+	change(lease, lease->tenant->rulebook);
+}
+
+static struct rulebook *load(struct lease *lease, json_t *policy, uint32_t revision, struct error *err)
+{
+	uint64_t started_us = clock_us(CLOCK_MONOTONIC);
+	struct rulebook *rulebook = rulebook_new(policy, lease->server->settings, revision, err);
+	if (!rulebook)
+		return NULL;
+	lease->load_duration_us = clock_us(CLOCK_MONOTONIC) - started_us;
+	lease->loaded_us = clock_us(CLOCK_REALTIME);
+	json_incref(policy);
+	json_decref(lease->policy);
+	lease->policy = policy;
+	return rulebook;
+}
+
+static bool reload(struct lease *lease, json_t *policy, struct error *err)
+{
+	struct rulebook *rulebook = load(lease, policy, lease->tenant->rulebook->revision + 1, err);
+	if (rulebook)
+		change(lease, rulebook);
+	rulebook_release(rulebook);
+	return rulebook;
+}
+
+bool lease_set_policy(struct lease *lease, const json_t *policy, struct error *err)
+{
+	json_auto_t *merged = policy_export_replace_files(lease->policy, policy);
+	return merged ? reload(lease, merged, err) : error_invalid(err, "the new policy is damaged");
+}
+
+void lease_adopt_settings(struct lease *lease)
+{
+	struct error err;
+	if (reload(lease, lease->policy, &err))
+		return;
+	/* It must not go on under a ceiling that has been lowered. */
+	report("froze %s, which cannot take the new configuration: %s", lease->tenant->name, err.cause);
+	lease_freeze(lease, FROZEN_BY_ADMIN);
+}
+
+static void lease_free(struct lease *lease)
+{
+	list_remove(&lease->node);
+	tenant_free(lease->tenant);
+	json_decref(lease->policy);
+	json_decref(lease->details);
+	free(lease);
+}
+
+static json_t *closing_words(struct lease *lease)
+{
+	AUTO(buffer_free) struct buffer summary = buffer_with_limit(SUMMARY_LIMIT);
+	summary_write(&lease->tenant->summary, &summary);
+	const struct error *failure = audit_log_failure(lease->server->workforce.log);
+	return json_pack("{ss ss* so*}", "type", "closed", "summary", buffer_string(&summary), "cause",
+			 failure ? control_printable(failure->cause) : NULL);
+}
+
+static void on_closed(struct task *task)
+{
+	struct lease *lease = CONTAINER_OF(task, struct lease, closed);
+	struct server *server = lease->server;
+	struct peer *launcher = lease->launcher;
+	release_waiters(lease);
+	if (launcher) {
+		peer_answer(launcher, closing_words(lease));
+		launcher->lease = NULL;
+		peer_free(launcher);
+	}
+	lease_free(lease);
+	server_check_end(server);
+}
+
+void lease_close(struct lease *lease)
+{
+	if (!lease->is_closing)
+		tenant_close(lease->tenant, &lease->closed);
+	lease->is_closing = true;
+}
+
+void lease_drain(struct lease *lease, bool is_overdue)
+{
+	const struct usage *usage = &lease->tenant->usage;
+	if (!lease->is_draining) {
+		lease->is_draining = true;
+		change(lease, lease->tenant->rulebook);
+	} else if (lease->is_adopted &&
+		   (is_overdue || lease->frozen || (!usage->requests && !usage->budget.used))) {
+		lease_close(lease);
+	}
+}
+
+static bool is_short_text(const char *text)
+{
+	return text && *text && strlen(text) <= LONGEST_NAME;
+}
+
+static bool check_order(const struct peer *launcher, json_t *order, struct error *err)
+{
+	const char *name = control_text(order, "name"), *key;
+	json_t *labels = json_object_get(order, "labels"), *value;
+	if (!is_short_text(name) || !is_short_text(control_text(order, "command")) ||
+	    !is_short_text(control_text(order, "seed")) || (labels && !json_is_object(labels)))
+		return error_invalid(err, "the order for a sandbox is malformed");
+	if (json_object_size(labels) > MOST_LABELS)
+		return error_limit(err, "a sandbox can have at most %d labels", MOST_LABELS);
+	json_object_foreach (labels, key, value)
+		if (!is_short_text(key) || !is_short_text(json_string_value(value)))
+			return error_limit(err, "a label's name and value must have from 1 to %d bytes",
+					   LONGEST_NAME);
+	LIST_EACH (node, &launcher->server->leases) {
+		const struct lease *other = CONTAINER_OF(node, struct lease, node);
+		if (other->uid == launcher->credentials.uid && !other->is_closing &&
+		    strcmp(other->tenant->name, name) == 0)
+			return error_invalid(err, "you already have a sandbox named %s", name);
+	}
+	return true;
+}
+
+/* The launcher's seed stays the same, so a proxy that has restarted derives the same key. The user's id is
+ * part of it, so a seed is of no use to anyone else. */
+static bool derive_identity(struct lease *lease, const char *seed, uint8_t key[SHA256_SIZE])
+{
+	AUTO(buffer_free) struct buffer text = buffer_for_secrets(4 * KIB);
+	uint8_t digest[SHA256_SIZE];
+	if (!buffer_printf(&text, "%u %s", lease->uid, seed) ||
+	    !HMAC(EVP_sha256(), lease->server->config->key, SERVER_KEY_SIZE, buffer_slice(&text).at,
+		  buffer_len(&text), key, NULL) ||
+	    !EVP_Digest(key, SHA256_SIZE, digest, NULL, EVP_sha256(), NULL))
+		return false;
+	buffer_clear(&text);
+	text_add_hex(&text, slice_of(digest, sizeof lease->id / 2));
+	return slice_to_string(buffer_slice(&text), lease->id, sizeof lease->id);
+}
+
+static json_t *make_details(const struct lease *lease, json_t *order)
+{
+	json_t *given = json_object_get(order, "labels");
+	json_t *labels = given ? json_deep_copy(given) : json_object();
+	/* In a shared log, a sandbox's name alone does not say whose it is. */
+	if (server_is_shared(lease->server) &&
+	    json_object_set_new(labels, "uid", json_sprintf("%u", lease->uid)) != 0)
+		json_decref(MOVE(labels));
+	return json_pack("{ss sI sI so}", "command", control_text(order, "command"), "pid",
+			 (json_int_t)lease->launcher->credentials.pid, "started",
+			 control_number(order, "started"), "labels", labels);
+}
+
+static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *fds, struct error *err)
+{
+	uint8_t key[SHA256_SIZE];
+	/* A copy, as the order is wiped. */
+	json_auto_t *policy = json_deep_copy(json_object_get(order, "policy"));
+	if (!(lease->details = make_details(lease, order)) ||
+	    !derive_identity(lease, control_text(order, "seed"), key))
+		return error_memory(err);
+	struct rulebook *rulebook = load(lease, policy, (uint32_t)control_number(order, "revision"), err);
+	if (rulebook) {
+		struct tenant_terms terms = {
+			.name = control_text(order, "name"),
+			.labels = json_object_get(lease->details, "labels"),
+			.credentials = json_object_get(order, "credentials"),
+			.rulebook = rulebook,
+			.mode = mode_of(lease),
+			.key = slice_of(key, sizeof key),
+			.handoff_socket = fd_move(&fds->fd[0]),
+			.broker_socket = fds->count > 1 ? fd_move(&fds->fd[1]) : -1,
+			.adopted = &lease->adopted,
+		};
+		lease->tenant = tenant_open(&lease->server->workforce, &lease->server->loop, &terms, err);
+	}
+	explicit_bzero(key, sizeof key);
+	rulebook_release(rulebook);
+	return lease->tenant;
+}
+
+bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, struct error *err)
+{
+	if (!fds->count)
+		return error_invalid(err, "the order for a sandbox lacks its supervisor's socket");
+	if (!check_order(launcher, order, err))
+		return false;
+	struct lease *lease = malloc(sizeof *lease);
+	if (!lease)
+		return error_memory(err);
+	*lease = (struct lease){
+		.server = launcher->server,
+		.launcher = launcher,
+		.uid = launcher->credentials.uid,
+		.frozen = (enum frozen)size_min((size_t)control_number(order, "frozen"), FROZEN_BY_ADMIN),
+		.adopted.run = on_adopted,
+		.closed.run = on_closed,
+	};
+	list_init(&lease->waiters);
+	if (!open_tenant(lease, order, fds, err)) {
+		lease_free(lease);
+		return false;
+	}
+	launcher->lease = lease;
+	list_append(&lease->server->leases, &lease->node);
+	return true;
+}

@@ -1,0 +1,52 @@
+/* A sandbox on the control loop: whose it is, what it has been told, and who waits to hear that it holds.
+ * The launcher is told of every change, and brings it back if the proxy restarts. */
+#pragma once
+
+#include "common/packet.h"
+#include "proxy/peer.h"
+#include "proxy/tenant.h"
+
+enum frozen { NOT_FROZEN, FROZEN_BY_OWNER, FROZEN_BY_ADMIN };
+
+struct lease {
+	struct server *server;
+	struct list node;
+	struct peer *launcher; /* NULL once it has left */
+	struct tenant *tenant;
+	uid_t uid;
+	char id[13];
+	json_t *details; /* what the launcher said of it, for lists */
+	json_t *policy;  /* as exported */
+	uint64_t loaded_us, load_duration_us;
+
+	enum frozen frozen;
+	bool is_stopping, is_draining, is_closing;
+	bool is_ready, is_adopted;
+	bool has_news, awaits_note;
+	struct list waiters;
+	struct task adopted, closed;
+};
+
+/* Answers `ready` once traffic can be served. */
+MUST_CHECK bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, struct error *err);
+
+/* Answers `closed`, if the launcher is still there, and frees the lease once its log is complete. */
+void lease_close(struct lease *lease);
+
+/* Call it until the lease is gone: it closes once nothing is under way, and its launcher then finds the next
+ * proxy. */
+void lease_drain(struct lease *lease, bool is_overdue);
+
+/* `policy` replaces the policy files among the sandbox's sources. After a failure the old rules stay. */
+MUST_CHECK bool lease_set_policy(struct lease *lease, const json_t *policy, struct error *err);
+void lease_adopt_settings(struct lease *lease);
+void lease_freeze(struct lease *lease, enum frozen frozen);
+void lease_stop(struct lease *lease);
+
+/* Answers `done` once every change so far holds. */
+void lease_await(struct lease *lease, struct peer *peer);
+
+/* The launcher has taken in the last `state`. */
+void lease_noted(struct lease *lease);
+
+json_t *lease_describe(struct lease *lease);

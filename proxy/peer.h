@@ -1,0 +1,31 @@
+/* A control connection, from a launcher or a command: who it is, what it may do, and what it asks. */
+#pragma once
+
+#include "proxy/server.h"
+
+struct lease;
+
+struct peer {
+	struct server *server;
+	struct list node;
+	int socket;
+	struct event *event;
+	struct ucred credentials;
+	bool is_owner;       /* the launcher of an embedded proxy */
+	struct lease *lease; /* if it is a launcher */
+
+	/* While it waits for a change to hold. */
+	struct list waiting;
+	struct deadline patience;
+};
+
+/* Takes the socket. */
+void peer_admit(struct server *server, int socket, bool is_owner);
+void peer_free(struct peer *peer);
+
+/* Takes the message. A peer that does not read its answers is dropped, later. */
+void peer_answer(struct peer *peer, json_t *message);
+
+/* By the groups that it had when it connected, and those that the configuration names now. */
+bool peer_is_admin(const struct peer *peer);
+bool peer_is_reviewer(const struct peer *peer);
