@@ -22,7 +22,7 @@
 
 /* Defines NAMEp, the AUTO form of a destructor NAME. */
 #define DEFINE_CLEANUP(type, destructor) \
-	UNUSED static inline void destructor##p(type *owned) \
+	UNUSED static inline void destructor##p(__typeof__(type) *owned) \
 	{ \
 		if (*owned) \
 			destructor(*owned); \

@@ -49,5 +49,5 @@ static inline void list_remove(struct list *node)
 
 /* The body may remove `node`, and no other. */
 #define LIST_EACH(node, head) \
-	for (struct list *node = (head)->next, *node##_next = (node)->next; (node) != (head); \
+	for (struct list * (node) = (head)->next, *node##_next = (node)->next; (node) != (head); \
 	     (node) = node##_next, node##_next = (node)->next)
