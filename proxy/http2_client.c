@@ -37,9 +37,6 @@ static void release(struct leg *leg)
 		/* The reset follows what the client has yet to be sent. */
 		stream->is_cut = true;
 		http2_stream_resume(stream);
-	} else if (!stream->has_input_ended &&
-		   nghttp2_session_get_stream_local_close(stream->side->session, stream->id) == 1) {
-		http2_stream_reset(stream, NGHTTP2_NO_ERROR);
 	}
 }
 

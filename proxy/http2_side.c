@@ -155,18 +155,6 @@ static int on_data_chunk(nghttp2_session *session, UNUSED uint8_t flags, int32_t
 	return nghttp2_session_consume_connection(session, len) == 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
-/* RFC 9113 section 8.1: a complete response tells the client to stop sending. */
-static int on_frame_sent(UNUSED nghttp2_session *session, const nghttp2_frame *frame, void *argument)
-{
-	struct http2_side *side = argument;
-	int32_t id = frame->hd.stream_id;
-	struct http2_stream *stream =
-		side->role->faces_client && ends_stream(frame) ? stream_of(side, id) : NULL;
-	if (stream && !stream->leg.exchange && !stream->has_input_ended)
-		http2_stream_reset(stream, NGHTTP2_NO_ERROR);
-	return 0;
-}
-
 static void count_wasted_stream(struct http2_side *side)
 {
 	if (side->loop->now_ms - side->wasted_since_ms > WASTE_PERIOD_MS) {
@@ -303,11 +291,13 @@ static bool open_session(struct http2_side *side)
 	nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
 	nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
 	nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data_chunk);
-	nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
 	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
 	nghttp2_session_callbacks_set_send_data_callback(callbacks, http2_stream_write_frame);
 	nghttp2_option_set_no_auto_window_update(options, 1);
 	nghttp2_option_set_no_closed_streams(options, 1);
+	/* Until a server states its limit. Streams past it would be refused on one new connection after
+	 * another. */
+	nghttp2_option_set_peer_max_concurrent_streams(options, 1);
 	nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_MAX_RESPONSE_HEAD);
 	if (side->role->faces_client)
 		return nghttp2_session_server_new2(&side->session, callbacks, side, options) == 0;

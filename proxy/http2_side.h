@@ -24,7 +24,7 @@ struct http2_stream {
 	bool has_sent_head, has_output_ended, is_cut, was_congested;
 
 	bool has_head, has_input_ended, is_paused, is_malformed, expects_no_body;
-	size_t field_bytes, unacknowledged;
+	size_t field_bytes, unacknowledged, discarded;
 	size_t window, received_in_window;
 };
 

@@ -217,11 +217,26 @@ void http2_stream_pause(struct leg *leg, bool paused)
 	}
 }
 
+/* A complete response may tell the client to stop sending (RFC 9113 section 8.1), but curl drops one that it
+ * reads together with that reset. A client that has used up two more windows has read it. */
+static void discard(struct http2_stream *stream, size_t len)
+{
+	if (nghttp2_session_get_stream_local_close(stream->side->session, stream->id) != 1)
+		return;
+	stream->discarded += len;
+	if (stream->discarded > 2 * stream->window) {
+		stream->discarded = 0;
+		http2_stream_reset(stream, NGHTTP2_NO_ERROR);
+	}
+}
+
 void http2_stream_receive(struct http2_stream *stream, struct slice data)
 {
 	stream->unacknowledged += data.len;
 	if (stream->leg.exchange && !stream->is_malformed)
 		exchange_data(&stream->leg, data);
+	else
+		discard(stream, data.len);
 	if (!stream->is_paused)
 		acknowledge(stream);
 }
