@@ -27,7 +27,14 @@ struct websocket_filter {
 	struct error *err;
 };
 
-#define fail(f, code, ...) ((f)->failure = (code), error_write((f)->err, ERROR_INVALID, __VA_ARGS__))
+#define fail(f, code, ...) ((f)->failure = (code), error_write((f)->err, kind_of(code), __VA_ARGS__))
+
+static enum error_kind kind_of(enum websocket_close_code code)
+{
+	return code == WEBSOCKET_TOO_BIG          ? ERROR_LIMIT
+	       : code == WEBSOCKET_INTERNAL_ERROR ? ERROR_MEMORY
+						  : ERROR_INVALID;
+}
 
 static bool has_ended(const struct websocket_filter *f)
 {

@@ -66,12 +66,14 @@ static void begin_report(struct upgrade *upgrade, struct report *report)
 	report->record.address = exchange->report.record.address;
 }
 
-/* Ends the report, and returns whether it lets the bytes through. */
-static bool end_report(struct upgrade *upgrade, struct report *report, struct error *err)
+/* Ends the report, and returns whether it lets the bytes through. `kind` words its denial, if it is one. */
+static bool end_report(struct upgrade *upgrade, struct report *report, enum denial_kind kind,
+		       struct error *err)
 {
-	bool is_allowed = report->verdict != POLICY_DENY && report_check_log(report);
+	bool is_denied = report->verdict == POLICY_DENY, is_allowed = !is_denied && report_check_log(report);
 	if (!is_allowed) {
 		const struct denial denial = {
+			.kind = is_denied ? kind : DENIAL_INTERNAL,
 			.id = audit_id_slice(&report->record.id),
 			.code = slice_of_string(report->record.code),
 			.reason = report->record.reason,
@@ -119,9 +121,10 @@ static bool judge_client_message(void *context, struct websocket_message *messag
 		if (verdict.replaced)
 			message->payload = verdict.text;
 	}
-	if (report.verdict != POLICY_DENY)
-		fill_in_credentials(upgrade, message, &report);
-	return end_report(upgrade, &report, err);
+	if (report.verdict == POLICY_DENY)
+		return end_report(upgrade, &report, DENIAL_POLICY, err);
+	fill_in_credentials(upgrade, message, &report);
+	return end_report(upgrade, &report, DENIAL_CREDENTIAL, err);
 }
 
 static bool scrub_server_message(void *context, struct websocket_message *message, struct error *err)
@@ -148,7 +151,7 @@ static void refuse_client(struct upgrade *upgrade, struct buffer *to_server, str
 		report_deny(&report, "websocket",
 			    err->kind == ERROR_LIMIT ? "message_too_large" : "malformed_message", "%s",
 			    err->cause);
-		end_report(upgrade, &report, err);
+		end_report(upgrade, &report, DENIAL_MALFORMED, err);
 	}
 	upgrade->is_closing = true;
 	upgrade->close_code = websocket_filter_close_code(upgrade->client_messages);
@@ -181,7 +184,7 @@ static bool step_client_bytes(struct filter *filter, struct slice *in, UNUSED bo
 		judgement_on_stream(exchange_judgement(upgrade->exchange), &upgrade->scratch, &decision);
 		begin_report(upgrade, &report);
 		report_decide(&report, &decision);
-		if (!end_report(upgrade, &report, err))
+		if (!end_report(upgrade, &report, DENIAL_POLICY, err))
 			return false;
 		upgrade->has_judged_bytes = true;
 	}
