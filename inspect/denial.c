@@ -136,7 +136,7 @@ static void write_rpc(struct answer *a, const struct jsonrpc_request *rpc)
 	if (!add_rpc_errors(a, rpc) || a->body.failed) {
 		buffer_clear(&a->body);
 		add_rpc_error(a, SLICE("null"), true);
-	} else if (kind != DENIAL_UPSTREAM && kind != DENIAL_INTERNAL) {
+	} else if (kind != DENIAL_UPSTREAM && kind != DENIAL_INTERNAL && !rpc->ignores_reply) {
 		a->status = 200;
 	}
 	if (rpc->has_bad_headers)

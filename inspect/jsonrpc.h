@@ -26,6 +26,8 @@ struct jsonrpc_request {
 
 	/* Set by mcp_classify */
 	bool may_list_tools;  /* the reply may hold a list of tools */
+	bool ignores_reply;   /* the client reads answers from another stream, and sees only a failed status
+				 here */
 	bool has_bad_headers; /* rejected for its revision or its Mcp-* headers, which calls for status 400 */
 };
 

@@ -2,6 +2,7 @@
 
 #include "inspect/json_body.h"
 #include "inspect/mcp_methods.h"
+#include "inspect/target.h"
 
 #include <openssl/evp.h>
 
@@ -86,13 +87,29 @@ static bool revision_lacks(const struct reading *r, struct slice what)
 			     SLICE_ARGS(what));
 }
 
+static bool accepts_events(const struct http_message *request)
+{
+	return http_fields_list(&request->fields, SLICE("accept"), SLICE("text/event-stream"));
+}
+
+/* The transport of 2024-11-05 has no mark of its own, and carries later revisions too. But the servers of
+ * the SDKs put the session in the URL, and only the clients of the later transport accept events. */
+static bool uses_first_transport(const struct http_message *request)
+{
+	struct slice query = request->target, name, value;
+	slice_cut(&query, '?', &name);
+	while (target_next_parameter(&query, &name, &value))
+		if (slice_starts_with_nocase(name, SLICE("session")))
+			return !accepts_events(request);
+	return false;
+}
+
 static bool check_bodyless(const struct reading *r)
 {
 	struct slice method = r->request->method;
 	if (r->revision == MCP_2026_07_28)
 		return revision_lacks(r, SLICE("request but POST"));
-	if (slice_equal(method, SLICE("GET")) &&
-	    http_fields_list(&r->request->fields, SLICE("accept"), SLICE("text/event-stream"))) {
+	if (slice_equal(method, SLICE("GET")) && accepts_events(r->request)) {
 		r->facts->may_list_tools = true;
 		return true;
 	}
@@ -252,9 +269,9 @@ bool mcp_classify(const struct http_message *request, struct slice body, const s
 		.request = request, .options = options, .arena = arena, .facts = facts, .err = err
 	};
 	*facts = (struct jsonrpc_request){ 0 };
-	if (body.len && !jsonrpc_read(request, body, arena, facts, err))
-		return false;
-	if (!check_headers_are_single(&r) || !read_revision(&r))
+	bool is_read = !body.len || jsonrpc_read(request, body, arena, facts, err);
+	facts->ignores_reply = uses_first_transport(request);
+	if (!is_read || !check_headers_are_single(&r) || !read_revision(&r))
 		return false;
 	if (!body.len)
 		return check_bodyless(&r) && check_no_call_headers(&r);

@@ -51,14 +51,14 @@ static const char *at(const char *path)
 	return string_of(rest);
 }
 
-static void answer_rpc(struct denial denial, const char *fields, const char *calls)
+static void answer_call(struct denial denial, const char *line, const char *fields, const char *calls)
 {
 	struct jsonrpc_request rpc;
 	struct mcp_options options = { MCP_EVERY_REVISION, true };
-	if (!mcp_classify(request_of("POST /", fields), quoted(calls), &options, &arena, &rpc, &err))
+	if (!mcp_classify(request_of(line, fields), quoted(calls), &options, &arena, &rpc, &err))
 		denial.kind = DENIAL_MALFORMED;
 	denial.rpc = &rpc;
-	answer(denial, "POST /", fields);
+	answer(denial, line, fields);
 }
 
 TEST(git_go_and_curl_get_plain_text)
@@ -114,15 +114,15 @@ TEST(grpc_clients_get_a_status_in_the_head)
 
 TEST(each_call_with_an_id_gets_an_error_with_status_200)
 {
-	answer_rpc(refusal, "", "{'jsonrpc':'2.0','id':'a\\'b','method':'ping'}");
+	answer_call(refusal, "POST /", "", "{'jsonrpc':'2.0','id':'a\\'b','method':'ping'}");
 	assert_int_equal(response.status, 200);
 	assert_string_equal(at("id"), "a\"b");
 	assert_string_equal(at("error.code"), "403");
 	assert_string_equal(at("error.message"), SENTENCE);
 
-	answer_rpc(refusal, "",
-		   "[{'jsonrpc':'2.0','method':'x'},{'jsonrpc':'2.0','id':9007199254740993,'method':'ping'},"
-		   "{'jsonrpc':'2.0','id':5,'result':1},{'jsonrpc':'2.0','id':2,'method':'ping'}]");
+	answer_call(refusal, "POST /", "",
+		    "[{'jsonrpc':'2.0','method':'x'},{'jsonrpc':'2.0','id':9007199254740993,'method':'ping'},"
+		    "{'jsonrpc':'2.0','id':5,'result':1},{'jsonrpc':'2.0','id':2,'method':'ping'}]");
 	assert_string_equal(at("0.id"), "9007199254740993");
 	assert_string_equal(at("1.id"), "2");
 	assert_string_equal(at("2"), "");
@@ -131,18 +131,29 @@ TEST(each_call_with_an_id_gets_an_error_with_status_200)
 TEST(a_large_batch_gets_every_id_without_repeating_the_reason)
 {
 	const char *ping = "{'jsonrpc':'2.0','id':1,'method':'ping'}";
-	answer_rpc(refusal, "", FORMAT("[%s%s]", repeated(FORMAT("%s,", ping), 1499), ping));
+	answer_call(refusal, "POST /", "", FORMAT("[%s%s]", repeated(FORMAT("%s,", ping), 1499), ping));
 	assert_string_equal(at("1499.id"), "1");
 	assert_true(body.len < 200 * KIB);
 }
 
 TEST(json_rpc_keeps_the_status_where_no_call_can_bear_the_error)
 {
-	answer_rpc(refusal, "", "{'jsonrpc':'2.0','method':'notifications/initialized'}");
+	answer_call(refusal, "POST /", "", "{'jsonrpc':'2.0','method':'notifications/initialized'}");
 	assert_int_equal(response.status, 403);
 	assert_string_equal(at("id"), "null");
-	answer_rpc(refusal, "Mcp-Method: other\r\n", "{'jsonrpc':'2.0','id':1,'method':'ping'}");
+	answer_call(refusal, "POST /", "Mcp-Method: other\r\n", "{'jsonrpc':'2.0','id':1,'method':'ping'}");
 	assert_int_equal(response.status, 400);
+}
+
+TEST(a_client_of_the_first_mcp_transport_gets_a_failed_status)
+{
+	static const char *const heads[] = { "Accept: */*\r\n",
+					     "Accept: application/json, text/event-stream\r\n" };
+	for (size_t i = 0; i < COUNT_OF(heads); i++) {
+		answer_call(refusal, "POST /messages?session_id=1", heads[i],
+			    "{'jsonrpc':'2.0','id':1,'method':'ping'}");
+		assert_int_equal(response.status, i ? 200 : 403);
+	}
 }
 
 TEST(no_other_kind_reads_as_a_policy_denial)
@@ -193,6 +204,7 @@ int main(void)
 		cmocka_unit_test(each_call_with_an_id_gets_an_error_with_status_200),
 		cmocka_unit_test(a_large_batch_gets_every_id_without_repeating_the_reason),
 		cmocka_unit_test(json_rpc_keeps_the_status_where_no_call_can_bear_the_error),
+		cmocka_unit_test(a_client_of_the_first_mcp_transport_gets_a_failed_status),
 		cmocka_unit_test(no_other_kind_reads_as_a_policy_denial),
 		cmocka_unit_test(a_hostile_reason_stays_text_and_is_cut),
 		cmocka_unit_test(head_and_unparsed_requests_are_answered),
