@@ -1,5 +1,6 @@
 """The fixtures of the end-to-end tests."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY
+from harness import NODE, REPOSITORY
 from harness.network import Network
 from harness.postern import Postern
 from harness.util import NODE_MODULES
@@ -57,6 +58,19 @@ def node_modules(sealed):
     seal.run("mount", "--bind", "-o", "ro", NODE_MODULES, path)
     yield path
     seal.run("umount", "--lazy", path)
+
+
+@pytest.fixture
+def javascript(postern, node_modules):
+    """Runs the body of an async function in a sandbox. Gives the Result, whose `value` is what it returned."""
+    def run(body, *, options=(), **more):
+        source = f"""const {{ once }} = require('events');
+            (async () => {{ {body} }})().then((value) => process.stdout.write(JSON.stringify(value), process.exit))"""
+        options = ["--read", node_modules, "--env", f"NODE_PATH={node_modules}", *options]
+        result = postern.run([NODE, "-e", source], options=options, **more)
+        result.value = json.loads(result.ok())
+        return result
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -8,12 +8,13 @@ from .policies import PYTHON
 
 RELAY = """
 import os, select, socket, ssl, sys
-host, port, server_name = sys.argv[1:]
+host, port, server_name, *alpn = sys.argv[1:]
 context = server_name and ssl.create_default_context()
 stream = socket.create_connection((host, int(port)))
 stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 try:
     if server_name:
+        context.set_alpn_protocols(alpn)
         stream = context.wrap_socket(stream, server_hostname=server_name)
     while True:
         if 0 in select.select([0, stream], [], [])[0]:
@@ -42,10 +43,10 @@ class Reply:
 class Wire:
     """Uses TLS on port 443, unless `server_name` says otherwise: "" means none. Options are Postern.start()'s."""
 
-    def __init__(self, postern, host, port=443, server_name=None, **options):
+    def __init__(self, postern, host, port=443, server_name=None, alpn=(), **options):
         if server_name is None:
             server_name = host if port == 443 else ""
-        self.sandbox = postern.start([PYTHON, "-c", RELAY, host, port, server_name], **options)
+        self.sandbox = postern.start([PYTHON, "-c", RELAY, host, port, server_name, *alpn], **options)
         self.send = self.sandbox.send
         self.read_until = self.sandbox.stdout.read_until
         self.finish = self.sandbox.finish
