@@ -36,13 +36,13 @@ static bool take(struct checker *c, uint8_t byte)
 	return found;
 }
 
-static void skip_space(struct checker *c)
+static inline void skip_space(struct checker *c)
 {
-	while (json_scalar_is_space(peek(c)))
+	while (peek(c) <= ' ' && json_scalar_is_space(peek(c)))
 		c->at++;
 }
 
-static bool take_after_space(struct checker *c, uint8_t byte)
+static inline bool take_after_space(struct checker *c, uint8_t byte)
 {
 	skip_space(c);
 	return take(c, byte);

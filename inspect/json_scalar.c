@@ -2,6 +2,8 @@
 
 #include "common/text.h"
 
+#include <endian.h>
+
 #define ESCAPE_LETTERS "\"\\/bfnrt"
 #define ESCAPED_BYTES "\"\\/\b\f\n\r\t"
 enum { UNICODE_ESCAPE_LEN = 6, REPLACEMENT_CHARACTER = 0xfffd };
@@ -18,8 +20,11 @@ static bool skip_digits(struct slice *text)
 size_t json_scalar_number_len(struct slice text)
 {
 	struct slice rest = text;
-	slice_skip(&rest, SLICE("-"));
-	if (!slice_skip(&rest, SLICE("0")) && !skip_digits(&rest))
+	if (rest.len && rest.at[0] == '-')
+		rest = slice_after(rest, 1);
+	if (rest.len && rest.at[0] == '0')
+		rest = slice_after(rest, 1);
+	else if (!skip_digits(&rest))
 		return 0;
 	if (rest.len && rest.at[0] == '.') {
 		rest = slice_after(rest, 1);
@@ -56,12 +61,13 @@ size_t json_scalar_escape_len(struct slice text)
 	return unicode_escape_value(text) < 0 ? 0 : UNICODE_ESCAPE_LEN;
 }
 
-/* Looks at eight bytes at once: subtracting borrows into the top bit of a byte that is too small. */
-static bool is_plain_word(uint64_t word)
+/* Looks at eight bytes at once: subtracting borrows into the top bit of a byte that is too small. The
+ * lowest mark is always a true one. */
+static uint64_t mark_special_bytes(uint64_t word)
 {
 	const uint64_t ones = UINT64_MAX / 0xff;
 	uint64_t quotes = word ^ (ones * '"'), backslashes = word ^ (ones * '\\');
-	return !((word | (word - ones * ' ') | (quotes - ones) | (backslashes - ones)) & (ones * 0x80));
+	return (word | (word - ones * ' ') | (quotes - ones) | (backslashes - ones)) & (ones * 0x80);
 }
 
 size_t json_scalar_plain_len(struct slice text)
@@ -69,8 +75,9 @@ size_t json_scalar_plain_len(struct slice text)
 	size_t len = 0;
 	for (uint64_t word; text.len - len >= sizeof word; len += sizeof word) {
 		memcpy(&word, text.at + len, sizeof word);
-		if (!is_plain_word(word))
-			break;
+		uint64_t marks = mark_special_bytes(le64toh(word));
+		if (marks)
+			return len + (size_t)__builtin_ctzll(marks) / 8;
 	}
 	while (len < text.len && text.at[len] >= ' ' && text.at[len] < 0x80 && text.at[len] != '"' &&
 	       text.at[len] != '\\')
