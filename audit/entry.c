@@ -38,13 +38,19 @@ static const struct slice names[AUDIT_KEYS] = {
 	[AUDIT_CHAIN] = SLICE_INIT("chain"),
 };
 
+/* Names are too short to pay for a call to memcmp. */
 static size_t find_key(struct slice name, size_t first)
 {
-	size_t key = first;
-	while (key < AUDIT_KEYS && (names[key].len != name.len || names[key].at[0] != name.at[0] ||
-				    !slice_equal(names[key], name)))
-		key++;
-	return key;
+	for (size_t key = first; key < AUDIT_KEYS; key++) {
+		if (names[key].len != name.len)
+			continue;
+		size_t len = 0;
+		while (len < name.len && names[key].at[len] == name.at[len])
+			len++;
+		if (len == name.len)
+			return key;
+	}
+	return AUDIT_KEYS;
 }
 
 enum audit_key audit_key_named(struct slice name)

@@ -59,9 +59,12 @@ static inline bool audit_entry_has(const struct audit_entry *entry, enum audit_k
 	return json_view_is_set(entry->values[key]);
 }
 
-static inline bool audit_entry_is(const struct audit_entry *entry, enum audit_key key, const char *text)
+/* For Postern's own words, which need no escapes. */
+static inline bool audit_entry_is(const struct audit_entry *entry, enum audit_key key, const char *word)
 {
-	return json_view_equals(entry->values[key], slice_of_string(text));
+	struct slice raw = entry->values[key].raw;
+	size_t len = strlen(word);
+	return raw.len == len + 2 && raw.at[0] == '"' && memcmp(raw.at + 1, word, len) == 0;
 }
 
 /* What is absent is empty, or 0. Texts last until the next line is parsed. */

@@ -201,14 +201,10 @@ static void add_http(struct event *event)
 	if (method->name)
 		map(event, "http_method", AUDIT_METHOD);
 	if (has(event, AUDIT_PATH)) {
-		struct slice query = audit_entry_text(event->entry, AUDIT_PATH), path;
 		begin(event, "url");
 		map(event, "hostname", AUDIT_HOST);
 		map(event, "port", AUDIT_PORT);
-		if (slice_cut(&query, '?', &path))
-			add_text(event, "query_string", query);
-		add_text(event, "path", path);
-		event->is_mapped[AUDIT_PATH] = true;
+		map(event, "path", AUDIT_PATH);
 		end(event);
 	}
 	end(event);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lab import seal
 
-from . import idle, latency, launch, policy, throughput
+from . import idle, latency, launch, log, policy, throughput
 from .bed import Bed
 
 WORKLOADS: dict[str, Callable[[Bed], None]] = {
@@ -21,6 +21,7 @@ WORKLOADS: dict[str, Callable[[Bed], None]] = {
     "latency": latency.measure,
     "idle": idle.measure,
     "launch": launch.measure,
+    "log": log.measure,
     "policy": policy.measure,
 }
 
