@@ -7,3 +7,4 @@ postern_SOURCES += cli/log.c cli/log_options.c cli/log_options.h cli/log_verify.
 postern_SOURCES += cli/serve.c cli/serve_config.c cli/serve_config.h
 postern_SOURCES += cli/steer.c cli/proxies.c cli/proxies.h
 postern_SOURCES += cli/serve_children.c cli/serve_children.h
+postern_SOURCES += cli/presets.c cli/presets.h cli/inner_sandbox.c cli/inner_sandbox.h

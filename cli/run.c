@@ -1,5 +1,6 @@
 /* The launcher: the process that the caller waits on. It alone, besides the proxy, holds the secrets. */
 #include "cli/commands.h"
+#include "cli/inner_sandbox.h"
 #include "cli/run_options.h"
 #include "proxy/client.h"
 #include "sandbox-setup/streams.h"
@@ -99,6 +100,7 @@ static bool run(struct run_options *options, struct job *job, int *status, struc
 {
 	if (!settle_policy(options, err))
 		return false;
+	inner_sandbox_warn(options);
 	/* The proxy and init get ready side by side. The log exists from here on, so it can be hidden. */
 	AUTO(proxy_client_freep) struct proxy_client *proxy = reach_proxy(options, err);
 	if (!proxy)

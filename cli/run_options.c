@@ -1,5 +1,6 @@
 #include "cli/run_options.h"
 
+#include "cli/presets.h"
 #include "common/units.h"
 
 #include <stdio.h>
@@ -153,6 +154,7 @@ static const struct run_option {
 } table[] = {
 	{ "--policy", "FILE", take_policy, true, "An OpenShell policy" },
 	{ "--allow", "HOST[:PORT]", take_allow, true, "Let any program reach HOST, on port 443 by default" },
+	{ "--preset", "NAME", presets_choose, true, "Add a shipped rule set, from the list below" },
 	{ "--secret", "NAME@HOST[:PORT]", take_secret, true,
 	  "Send your variable NAME to HOST; the sandbox gets a placeholder" },
 	{ "--provider", "NAME", take_provider, true, "Attach a stored credential" },
@@ -183,8 +185,10 @@ void run_options_print_help(void)
 	for (size_t i = 0; i < COUNT_OF(table); i++)
 		printf("  %s %-*s %s%s\n", table[i].name, 26 - (int)strlen(table[i].name), table[i].value,
 		       table[i].help, table[i].repeats ? " *" : "");
-	puts("\n* May be repeated.\n\n"
-	     "The exit status is COMMAND's, or 128+N for signal N. 125: Postern failed. 126: COMMAND cannot "
+	puts("\n* May be repeated.");
+	presets_print_help();
+	puts("\nThe exit status is COMMAND's, or 128+N for signal N. 125: Postern failed. 126: COMMAND "
+	     "cannot "
 	     "be\n"
 	     "run. 127: it was not found.");
 }
@@ -244,7 +248,7 @@ bool run_options_parse(struct run_options *options, char **argv, struct error *e
 	if (!*arguments)
 		return error_invalid(err, "name a command to run; see `postern run --help`");
 	options->request.command = (const char *const *)arguments;
-	return options->request.name || make_up_name(options, err);
+	return presets_apply(options, err) && (options->request.name || make_up_name(options, err));
 }
 
 void run_options_free(struct run_options *options)

@@ -16,6 +16,7 @@ struct run_options {
 	const char *daemon;
 	unsigned reconnect_seconds;
 	json_t *labels;
+	struct policy_strings presets;
 };
 
 /* The options borrow from `argv`. Free them even after a failure. */

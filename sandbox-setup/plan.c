@@ -71,6 +71,21 @@ static void set_asked_variables(struct plan *plan, struct policy_strings variabl
 	}
 }
 
+static void add_asked_files(struct plan *plan, const struct sandbox_file *file)
+{
+	struct view *view = &plan->view;
+	for (; file; file = file->next) {
+		bool is_in_home = *file->path == '~';
+		const char *path =
+			view_printf(view, "%s%s", is_in_home ? plan->home : "", file->path + is_in_home);
+		struct slice content = slice_of_string(view_printf(view, "%.*s", SLICE_ARGS(file->content)));
+		if (!view_showing(view, path))
+			view_add(view,
+				 (struct view_entry){
+					 .kind = VIEW_FILE, .path = path, .mode = 0644, .content = content });
+	}
+}
+
 static bool copy_command(struct plan *plan, const char *const *command, struct error *err)
 {
 	size_t count = 0;
@@ -148,6 +163,7 @@ bool plan_make(struct plan *plan, const struct sandbox_request *request, struct 
 		return false;
 	trust_plan(plan);
 	set_asked_variables(plan, request->variables);
+	add_asked_files(plan, request->files);
 	map_owners(plan);
 	if (plan->landlock_abi < LANDLOCK_ABI_UNIX_SOCKETS && !sweep_sockets(&plan->view, err))
 		return false;

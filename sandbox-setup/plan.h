@@ -5,6 +5,13 @@
 #include "sandbox-setup/account.h"
 #include "sandbox-setup/view.h"
 
+/* Made inside, unless something is there already. A path may begin with ~/. */
+struct sandbox_file {
+	const struct sandbox_file *next;
+	const char *path;
+	struct slice content;
+};
+
 /* What the user asked for. */
 struct sandbox_request {
 	const char *name;
@@ -12,6 +19,7 @@ struct sandbox_request {
 	const char *const *command;
 	char **launcher_arguments; /* init wipes its copy of them; may be NULL */
 	const struct policy_sandbox *policy;
+	const struct sandbox_file *files;
 	struct policy_strings read, write; /* host paths */
 	struct policy_strings variables;   /* NAME or NAME=VALUE */
 	struct policy_strings inputs;      /* files that steer Postern: the workload cannot change them */
