@@ -62,7 +62,11 @@ static const char *syntax_hint(const struct loader *l)
 		return "; put quotes around a value that begins with *";
 	if (p->buffer.pointer && *p->buffer.pointer == '\t')
 		return "; indent with spaces, not tabs";
-	return "";
+	if (p->buffer.pointer && *p->buffer.pointer == '`')
+		return "; remove the Markdown fence around the text";
+	return slice_find(l->text, SLICE("\u00a0"), NULL)
+		       ? "; the file has no-break spaces, which YAML does not take for spaces"
+		       : "";
 }
 
 static bool next_event(struct loader *l)

@@ -230,6 +230,11 @@ static inline bool endpoint_is_blanket(const struct policy_endpoint *endpoint)
 	return endpoint->entry->source->kind == SOURCE_ALLOW;
 }
 
+static inline bool endpoints_share_source(const struct policy_endpoint *a, const struct policy_endpoint *b)
+{
+	return a->entry->source == b->entry->source;
+}
+
 static inline bool endpoint_has_port(const struct policy_endpoint *endpoint, int64_t wanted)
 {
 	CONF_EACH (const int64_t, port, endpoint->ports)

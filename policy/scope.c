@@ -5,11 +5,6 @@ static enum protocol protocol_of(const struct policy_endpoint *endpoint)
 	return endpoint_is_blanket(endpoint) ? PROTOCOL_REST : endpoint->inspected;
 }
 
-static bool same_source(const struct policy_endpoint *a, const struct policy_endpoint *b)
-{
-	return a->entry->source == b->entry->source;
-}
-
 static enum glob_result match_path(const struct glob *glob, const struct policy_scope *scope)
 {
 	return glob ? glob_match(glob, scope->target.path) : GLOB_HIT;
@@ -78,8 +73,8 @@ static bool accept_encoded_slash(struct policy_scope *scope)
 	}
 	for (struct scoped_endpoint *s = scope->endpoints; s < scope->endpoints + scope->count; s++) {
 		s->allows &= s->endpoint->allow_encoded_slash;
-		accepted |= s->allows &&
-			    (endpoint_is_blanket(s->endpoint) || !same_source(s->endpoint, scope->chosen));
+		accepted |= s->allows && (endpoint_is_blanket(s->endpoint) ||
+					  !endpoints_share_source(s->endpoint, scope->chosen));
 	}
 	return accepted;
 }
@@ -93,7 +88,7 @@ static const struct policy_credentials *choose_credentials(const struct policy_s
 		return &chosen->credentials;
 	for (size_t i = 0; i < scope->connection->endpoint_count; i++) {
 		const struct policy_endpoint *e = scope->connection->endpoints[i];
-		bool is_overruled = chosen && same_source(e, chosen) && e->rank < chosen->rank;
+		bool is_overruled = chosen && endpoints_share_source(e, chosen) && e->rank < chosen->rank;
 		if (e->has_credential_settings && !is_overruled && (!best || e->rank > best->rank) &&
 		    match_path(e->route, scope) == GLOB_HIT)
 			best = e;
@@ -138,7 +133,7 @@ bool scope_choose(struct policy_scope *scope, struct policy_request *request, st
 /* Whether one source's `audit` leaves this denial standing. */
 static bool is_foreign_and_enforced(const struct policy_scope *scope, const struct policy_endpoint *endpoint)
 {
-	return !same_source(endpoint, scope->chosen) && endpoint->enforcement != ENFORCEMENT_AUDIT;
+	return !endpoints_share_source(endpoint, scope->chosen) && endpoint->enforcement != ENFORCEMENT_AUDIT;
 }
 
 struct ruling scope_ask_denials(const struct policy_scope *scope, const struct question *question)
