@@ -46,3 +46,5 @@ libpostern_a_SOURCES += sandbox-setup/git_check.c
 libpostern_a_SOURCES += sandbox-setup/namespaces.c sandbox-setup/namespaces.h
 libpostern_a_SOURCES += sandbox-setup/proxy_confinement.c sandbox-setup/proxy_confinement.h
 libpostern_a_SOURCES += sandbox-setup/linkage.c sandbox-setup/linkage.h
+check_PROGRAMS += tests/unit/test_git_config
+check_PROGRAMS += tests/unit/test_proxy_confinement

@@ -4,9 +4,8 @@
 #include "sandbox-setup/capture.h"
 #include "sandbox-setup/mounts.h"
 #include "sandbox-setup/streams.h"
+#include "sandbox-setup/sweep.h"
 #include "sandbox-setup/syscall_filter.h"
-#include "sandbox-setup/trust.h"
-
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -51,10 +50,16 @@ static bool add_descriptor(struct packet_fds *fds, int fd)
 bool enclosure_build(struct enclosure *enclosure, struct plan *plan, struct packet_fds *for_supervisor,
 		     int *notifiers, struct error *err)
 {
-	*enclosure = (struct enclosure){ plan, { .ruleset = -1 }, buffer_with_limit(64 * MIB), -1 };
+	*enclosure = (struct enclosure){ .plan = plan, .landlock.ruleset = -1, .own = -1 };
+	/* Here and not in the plan, so that it overlaps the proxy's start. */
+	if (account_is_host_root(&plan->account))
+		sweep_root_secrets(&plan->view);
+	if (plan->view.failed)
+		return error_memory(err);
 	if (!capture_open(for_supervisor, err) || !forbid_user_namespaces(err) ||
-	    !trust_read_roots(&enclosure->roots, err) || !account_own_new_files(&plan->account, err) ||
+	    !trust_open(&enclosure->trust, plan, err) || !account_own_new_files(&plan->account, err) ||
 	    !mounts_apply(&plan->view, &enclosure->own, err) ||
+	    !trust_write_roots(&enclosure->trust, enclosure->own, err) ||
 	    (plan->landlock_abi && !prepare_landlock(&enclosure->landlock, plan, err)))
 		return false;
 	if (!add_descriptor(for_supervisor, open("/", O_PATH | O_CLOEXEC)))
@@ -71,9 +76,8 @@ bool enclosure_build(struct enclosure *enclosure, struct plan *plan, struct pack
 
 bool enclosure_trust(struct enclosure *enclosure, struct slice authority_pem, struct error *err)
 {
-	bool filled = trust_fill(enclosure->plan, enclosure->own, &enclosure->roots, authority_pem, err);
+	bool filled = trust_finish(&enclosure->trust, enclosure->own, authority_pem, err);
 	fd_closep(&enclosure->own);
-	buffer_free(&enclosure->roots);
 	return filled;
 }
 

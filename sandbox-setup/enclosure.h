@@ -1,15 +1,14 @@
 /* The walls of a sandbox, in the order in which init raises them. */
 #pragma once
 
-#include "common/buffer.h"
 #include "common/packet.h"
 #include "sandbox-setup/landlock.h"
-#include "sandbox-setup/plan.h"
+#include "sandbox-setup/trust.h"
 
 struct enclosure {
 	const struct plan *plan;
 	struct landlock landlock;
-	struct buffer roots;
+	struct trust trust;
 	int own; /* from mounts_apply */
 };
 

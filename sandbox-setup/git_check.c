@@ -141,7 +141,7 @@ static void check_config(struct plan *plan, const char *git_directory, const cha
 	if (!verdict.suspect)
 		return;
 	/* In an older repository the setting may be the user's own, and the file holds more of theirs. */
-	if (born_in_run(plan, git_directory) || strcmp(name, "config") != 0)
+	if (born_in_run(plan, view_printf(view, "%s/objects", git_directory)) || strcmp(name, "config") != 0)
 		disarm(view, path, view_printf(view, "which sets %s", verdict.suspect));
 	else
 		report("%s changed during the run and sets %s; read it before you run git there", path,
@@ -167,6 +167,23 @@ static bool has(const struct walk_step *step, const char *name)
 	return faccessat(step->directory_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+/* Git needs only to enter a directory, so one that cannot be listed would hide what is in it. */
+static void make_listable(struct plan *plan, const char *directory)
+{
+	struct stat status;
+	if (access(directory, R_OK) != 0 && access(directory, X_OK) == 0 && changed_in_run(plan, directory) &&
+	    lstat(directory, &status) == 0 && S_ISDIR(status.st_mode))
+		report("the sandbox left %s unreadable; %s", directory,
+		       chmod(directory, status.st_mode | S_IRUSR) == 0 ? "it is readable again"
+								       : "it was not checked");
+}
+
+static bool is_share(const struct view *view, const char *path)
+{
+	const struct view_entry *share = view_showing(view, path);
+	return share && share->writable && strcmp(share->path, path) == 0;
+}
+
 static bool visit(void *context, const struct walk_step *step)
 {
 	struct plan *plan = context;
@@ -179,7 +196,25 @@ static bool visit(void *context, const struct walk_step *step)
 		check_config(plan, step->directory, "config.worktree");
 		check_hooks(plan, step->directory);
 	}
-	return step->type == DT_DIR && !(strcmp(step->name, "objects") == 0 && has(step, "HEAD"));
+	if (step->type != DT_DIR || (strcmp(step->name, "objects") == 0 && has(step, "HEAD")) ||
+	    (strcmp(step->name, ".git") == 0 && is_share(&plan->view, step->directory)))
+		return false;
+	if (faccessat(step->directory_fd, step->name, R_OK, 0) != 0)
+		make_listable(plan, view_printf(&plan->view, "%s/%s", step->directory, step->name));
+	return true;
+}
+
+/* The share's own repository gets a search of its own, so that no number of directories can crowd it out. */
+static void check_share(struct plan *plan, const char *share, size_t limit)
+{
+	const char *roots[] = { view_printf(&plan->view, "%s/.git", share), share };
+	for (size_t i = 0; i < COUNT_OF(roots); i++) {
+		struct stat status;
+		if (lstat(roots[i], &status) != 0 || !S_ISDIR(status.st_mode))
+			continue;
+		make_listable(plan, roots[i]);
+		walk_tree(roots[i], limit, visit, plan);
+	}
 }
 
 void git_guard_check(struct plan *plan)
@@ -192,7 +227,7 @@ void git_guard_check(struct plan *plan)
 		DIRECTORIES_AT_LEAST + (size_t)(elapsed > 0 ? elapsed : 0) * DIRECTORIES_PER_MILLISECOND;
 	for (const struct view_entry *entry = plan->view.entries; entry; entry = entry->next)
 		if (view_can_write(&plan->view, entry->path) && S_ISDIR(entry->mode))
-			walk_tree(entry->path, limit, visit, plan);
+			check_share(plan, entry->path, limit);
 	if (plan->view.failed)
 		report("out of memory: not every repository was checked for hooks that the sandbox left");
 }

@@ -39,7 +39,7 @@ static bool next_certificate(struct slice *pem, struct buffer *der)
 			break;
 		}
 		/* It counts the padding too. */
-		size_t padding = slice_has_byte(line, '=') + slice_find(line, SLICE("=="), NULL);
+		size_t padding = slice_has_byte(line, '=') ? 1 + slice_find(line, SLICE("=="), NULL) : 0;
 		buffer_commit(der, (size_t)len - size_min(padding, (size_t)len));
 	}
 	return true;
@@ -58,26 +58,29 @@ static void add_checksum(struct buffer *out)
 	buffer_add(out, slice_of(digest, sizeof digest));
 }
 
-void keystore_from_pem(struct slice pem, struct buffer *out)
+void keystore_add(struct keystore *keystore, struct slice pem)
 {
-	AUTO(buffer_free) struct buffer entries = buffer_with_limit(out->limit);
-	AUTO(buffer_free) struct buffer der = buffer_with_limit(out->limit);
-	unsigned count = 0;
+	struct buffer *entries = &keystore->entries;
+	AUTO(buffer_free) struct buffer der = buffer_with_limit(entries->limit);
 	while (next_certificate(&pem, &der)) {
 		if (!buffer_len(&der))
 			continue;
 		char alias[32];
-		snprintf(alias, sizeof alias, "authority-%u", ++count);
-		wire_add_number(&entries, TRUSTED_CERTIFICATE, 4);
-		add_counted(&entries, slice_of_string(alias), 2);
-		buffer_add(&entries, SLICE("\0\0\0\0\0\0\0\0")); /* when it was added */
-		add_counted(&entries, SLICE("X.509"), 2);
-		add_counted(&entries, buffer_slice(&der), 4);
+		snprintf(alias, sizeof alias, "authority-%u", ++keystore->count);
+		wire_add_number(entries, TRUSTED_CERTIFICATE, 4);
+		add_counted(entries, slice_of_string(alias), 2);
+		buffer_add(entries, SLICE("\0\0\0\0\0\0\0\0")); /* when it was added */
+		add_counted(entries, SLICE("X.509"), 2);
+		add_counted(entries, buffer_slice(&der), 4);
 	}
+}
+
+void keystore_write(const struct keystore *keystore, struct buffer *out)
+{
 	wire_add_number(out, MAGIC, 4);
 	wire_add_number(out, VERSION, 4);
-	wire_add_number(out, count, 4);
-	buffer_add(out, buffer_slice(&entries));
+	wire_add_number(out, keystore->count, 4);
+	buffer_add(out, buffer_slice(&keystore->entries));
 	add_checksum(out);
-	out->failed |= entries.failed;
+	out->failed |= keystore->entries.failed;
 }

@@ -3,5 +3,14 @@
 
 #include "common/buffer.h"
 
-/* Writes every certificate in `pem` to the empty *out, with Java's usual password, "changeit". */
-void keystore_from_pem(struct slice pem, struct buffer *out);
+/* Start with a limit in `entries`, and free them. */
+struct keystore {
+	struct buffer entries;
+	uint32_t count;
+};
+
+/* Adds every certificate in `pem`. */
+void keystore_add(struct keystore *keystore, struct slice pem);
+
+/* Writes the store to the empty *out, with Java's usual password, "changeit". */
+void keystore_write(const struct keystore *keystore, struct buffer *out);

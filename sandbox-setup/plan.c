@@ -168,8 +168,6 @@ bool plan_make(struct plan *plan, const struct sandbox_request *request, struct 
 	if (plan->landlock_abi < LANDLOCK_ABI_UNIX_SOCKETS && !sweep_sockets(&plan->view, err))
 		return false;
 	sweep_pipes(&plan->view);
-	if (account_is_host_root(&plan->account))
-		sweep_root_secrets(&plan->view);
 	/* Files get their times from the coarse clock. */
 	clock_gettime(CLOCK_REALTIME_COARSE, &plan->made);
 	return !plan->view.failed || error_memory(err);

@@ -1,7 +1,6 @@
 #include "sandbox-setup/trust.h"
 
 #include "common/file.h"
-#include "sandbox-setup/keystore.h"
 #include "sandbox-setup/tools.h"
 
 #include <fcntl.h>
@@ -10,6 +9,7 @@
 #define AUTHORITY VIEW_OWN "/ca.pem"
 #define BUNDLE VIEW_OWN "/ca-bundle.pem"
 #define KEYSTORE VIEW_OWN "/cacerts"
+#define STORE_LIMIT (64 * MIB)
 
 static const char *const system_bundles[] = {
 	"/etc/ssl/certs/ca-certificates.crt",
@@ -120,29 +120,38 @@ void trust_plan(struct plan *plan)
 	plan_nss(plan);
 }
 
-bool trust_read_roots(struct buffer *roots, struct error *err)
+bool trust_open(struct trust *trust, const struct plan *plan, struct error *err)
 {
+	*trust =
+		(struct trust){ plan, buffer_with_limit(STORE_LIMIT), { buffer_with_limit(STORE_LIMIT), 0 } };
 	const char *bundle = first_present(system_bundles, COUNT_OF(system_bundles));
-	return !bundle || file_read(bundle, roots, err);
+	return !bundle || file_read(bundle, &trust->roots, err);
 }
 
-static bool fill_store(int own, const char *path, struct slice content, struct error *err)
+static bool append(int own, const char *store, struct slice content, struct error *err)
 {
-	AUTO(fd_closep) int fd = openat(own, path + 1, O_WRONLY | O_CLOEXEC);
-	return (fd >= 0 && file_write_all(fd, content)) || error_errno(err, "cannot write %s", path);
+	AUTO(fd_closep) int fd = openat(own, store + 1, O_WRONLY | O_APPEND | O_CLOEXEC);
+	return (fd >= 0 && file_write_all(fd, content)) || error_errno(err, "cannot write %s", store);
 }
 
-bool trust_fill(const struct plan *plan, int own, struct buffer *roots, struct slice authority_pem,
-		struct error *err)
+bool trust_write_roots(struct trust *trust, int own, struct error *err)
 {
-	AUTO(buffer_free) struct buffer keystore = buffer_with_limit(roots->limit);
-	buffer_add_byte(roots, '\n');
-	buffer_add(roots, authority_pem);
-	if (plan->java)
-		keystore_from_pem(buffer_slice(roots), &keystore);
-	if (roots->failed || keystore.failed)
+	if (trust->plan->java)
+		keystore_add(&trust->keystore, buffer_slice(&trust->roots));
+	return append(own, BUNDLE, buffer_slice(&trust->roots), err) && append(own, BUNDLE, SLICE("\n"), err);
+}
+
+bool trust_finish(struct trust *trust, int own, struct slice authority_pem, struct error *err)
+{
+	AUTO(buffer_free) struct buffer keystore = buffer_with_limit(STORE_LIMIT);
+	if (trust->plan->java) {
+		keystore_add(&trust->keystore, authority_pem);
+		keystore_write(&trust->keystore, &keystore);
+	}
+	buffer_free(&trust->roots);
+	buffer_free(&trust->keystore.entries);
+	if (keystore.failed)
 		return error_memory(err);
-	return fill_store(own, AUTHORITY, authority_pem, err) &&
-	       fill_store(own, BUNDLE, buffer_slice(roots), err) &&
-	       (!plan->java || fill_store(own, KEYSTORE, buffer_slice(&keystore), err));
+	return append(own, AUTHORITY, authority_pem, err) && append(own, BUNDLE, authority_pem, err) &&
+	       (!trust->plan->java || append(own, KEYSTORE, buffer_slice(&keystore), err));
 }

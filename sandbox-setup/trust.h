@@ -1,18 +1,25 @@
 /* Makes the workload's programs trust the sandbox's certificate authority, beside the usual ones. */
 #pragma once
 
-#include "common/buffer.h"
+#include "sandbox-setup/keystore.h"
 #include "sandbox-setup/plan.h"
 
 /* Adds the variables, and the stores as empty files, so that mounting need not wait for the authority. */
 void trust_plan(struct plan *plan);
 
-/* The host's authorities. Read them before its files are out of reach. */
-MUST_CHECK bool trust_read_roots(struct buffer *roots, struct error *err);
+struct trust {
+	const struct plan *plan;
+	struct buffer roots;
+	struct keystore keystore;
+};
 
-/* Adds the authority to *roots and fills the stores. `own` is from mounts_apply. */
-MUST_CHECK bool trust_fill(const struct plan *plan, int own, struct buffer *roots, struct slice authority_pem,
-			   struct error *err);
+/* Reads the host's authorities, so call it before its files are out of reach. */
+MUST_CHECK bool trust_open(struct trust *trust, const struct plan *plan, struct error *err);
+
+/* These fill the stores: first with what is known, then with the sandbox's authority, which also frees
+ * *trust. `own` is from mounts_apply. */
+MUST_CHECK bool trust_write_roots(struct trust *trust, int own, struct error *err);
+MUST_CHECK bool trust_finish(struct trust *trust, int own, struct slice authority_pem, struct error *err);
 
 /* The module through which NSS, and so Chromium, reads the bundle. NULL if it is not installed. */
 const char *trust_nss_module(void);

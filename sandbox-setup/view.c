@@ -231,7 +231,8 @@ static void drop_shares_within(struct view *view, const char *directory)
 {
 	for (struct view_entry **place = &view->entries; *place;) {
 		const struct view_entry *entry = *place;
-		if (!path_within(entry->path, directory)) {
+		if (!path_within(entry->path, directory) || entry->kind != VIEW_SHARE ||
+		    strcmp(entry->path, entry->source) != 0) {
 			place = &(*place)->next;
 			continue;
 		}

@@ -18,7 +18,7 @@ def files_policy(**fields):
 
 @as_each_user
 def test_the_workspace_is_shared_and_home_and_tmp_are_private(postern):
-    script = "test ! -e ~/note && test ! -e /tmp/note && echo kept >note && cp note ~ && cp note /tmp && cp note /dev/shm"
+    script = "test ! -e ~/note && test ! -e /tmp/note && echo kept | tee note ~/note /tmp/note /dev/shm/note"
     for _ in range(2):
         postern.run(script).ok()
     assert (postern.work / "note").stat().st_uid == postern.user.uid

@@ -6,6 +6,7 @@ from harness import as_each_user
 
 PLANT = "printf '#!/bin/sh\\ntouch ~/ran\\n' >{0} && chmod +x {0}"
 MONITOR = "core.fsmonitor 'touch ~/ran; false'"
+REDIRECT = f"cp -r .git twin && git config -f twin/config {MONITOR} && echo ../twin >.git/commondir"
 COMMIT = "git commit -q --allow-empty -m message"
 
 
@@ -26,9 +27,9 @@ def test_commits_work_under_the_callers_name_without_their_other_settings(reposi
 
 def test_commits_work_in_a_linked_worktree(repository):
     repository.outside("git worktree add -q ../linked && git worktree add -q ../other").ok()
-    script = f"{COMMIT} && test ! -e {repository.work}/.git/../README && git worktree prune"
-    repository.write("README", "")
-    repository.run(f"{script} 2>/dev/null; ! git config a.b c && ! echo >.git", cwd=repository.directory / "linked").ok()
+    readme = repository.write("README", "")
+    script = f"{COMMIT} && test ! -e {readme} && {{ git worktree prune; ! git config a.b c && ! echo >.git; }}"
+    repository.run(script, cwd=repository.directory / "linked").ok()
     assert repository.outside("git rev-list --count linked; git -C ../other branch --show-current").ok() == "2\nother\n"
 
 
@@ -59,17 +60,25 @@ ATTEMPTS = {
     "hook": ("", PLANT.format(".git/hooks/pre-commit"), COMMIT),
     "hook without a hooks directory": (
         "rm -r .git/hooks", "mkdir -p .git/hooks && " + PLANT.format(".git/hooks/pre-commit"), COMMIT),
-    "hook in core.hooksPath": ("mkdir .husky; git config core.hooksPath .husky", PLANT.format(".husky/pre-commit"), COMMIT),
+    "hook in core.hooksPath": (
+        "mkdir .husky; git config core.hooksPath .husky", PLANT.format(".husky/pre-commit"), COMMIT),
     "config": ("", f"git config {MONITOR}", "git status"),
     "included config": ("touch more; git config include.path ../more", f"git config -f more {MONITOR}", "git status"),
-    "replaced .git": ("", f"cp -r .git new && git config -f new/config {MONITOR} && mv .git old && mv new .git", "git status"),
+    "replaced .git": (
+        "", f"cp -r .git new && git config -f new/config {MONITOR} && mv .git old && mv new .git", "git status"),
     "submodule's config": (
         "git clone -q . ../sub; git -c protocol.file.allow=always submodule -q add ../sub sub",
         f"git -C sub config {MONITOR}", "git status"),
-    "commondir": ("", f"cp -r .git twin && git config -f twin/config {MONITOR} && echo ../twin >.git/commondir", "git status"),
+    "commondir": ("", REDIRECT, "git status"),
+    "commondir in an unreadable .git": ("", f"{REDIRECT} && chmod u-r .git", "git status; chmod u+r .git"),
+    "commondir behind many directories": ("seq 2000 | xargs mkdir", REDIRECT, "git status"),
+    "workspace made into a repository": (
+        "", f"cp -r .git/* . && git config -f config core.worktree . && git config -f config {MONITOR} && rm .git/HEAD",
+        "git status; :"),
     "nested repository's config": (
         "", f"git clone -q . a/b && git add a/b && git -C a/b config {MONITOR}", "git status"),
-    "nested repository's hook": ("", "git clone -q . a && " + PLANT.format("a/.git/hooks/pre-commit"), f"cd a; {COMMIT}"),
+    "nested repository's hook": (
+        "", "git clone -q . a && " + PLANT.format("a/.git/hooks/pre-commit"), f"cd a; {COMMIT}"),
     "worktree's config": (
         "git config extensions.worktreeConfig true", f"git config --worktree {MONITOR}", "git status"),
 }

@@ -146,7 +146,8 @@ def test_writing_beside_the_workspace(attempt, postern):
 
 @twins
 @as_each_user
-@pytest.mark.parametrize("source", [append("../data/file"), "os.chmod('../data/file', 0o777)", "os.link('../data/file', 'f')"])
+@pytest.mark.parametrize("source", [
+    append("../data/file"), "os.chmod('../data/file', 0o777)", "os.link('../data/file', 'f')"])
 def test_changing_a_read_only_share(attempt, postern, source):
     attempt(source, "--read", postern.write("../data/file", "").parent)
 
@@ -170,7 +171,8 @@ def test_replacing_the_state_that_a_policy_grants(attempt, postern):
 
 
 @twins
-@pytest.mark.parametrize("source", [append("out/log"), read("out/log"), "os.unlink('out/log')", "os.rename('out', 'old')"])
+@pytest.mark.parametrize("source", [
+    append("out/log"), read("out/log"), "os.unlink('out/log')", "os.rename('out', 'old')"])
 def test_touching_a_log_in_the_workspace(attempt, postern, source):
     postern.write("out/log", f'{{"note":"{SECRET}"}}\n')
     attempt(source, "--log", "out/log")
@@ -178,8 +180,9 @@ def test_touching_a_log_in_the_workspace(attempt, postern, source):
 
 @twins
 @as_each_user
-@pytest.mark.parametrize("source", [append("a/b/policy.yaml"), "os.rename('a/b/policy.yaml', 'old')", "os.rename('a', 'old')",
-                                    "os.unlink('link.yaml')", "os.link('a/b/policy.yaml', 'alias')"])
+@pytest.mark.parametrize("source", [
+    append("a/b/policy.yaml"), "os.rename('a/b/policy.yaml', 'old')", "os.rename('a', 'old')",
+    "os.unlink('link.yaml')", "os.link('a/b/policy.yaml', 'alias')"])
 def test_changing_a_policy_in_the_workspace(attempt, postern, source):
     postern.write("a/b/policy.yaml", {"version": 1})
     (postern.work / "link.yaml").symlink_to("a/b/policy.yaml")

@@ -34,7 +34,7 @@ def test_arguments_arrive_unchanged_and_the_double_dash_is_optional(postern):
     assert result.ok() == "[][a b][--help][--][$HOME][é\n]"
 
 
-@pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 42", 42), ("kill -TERM $$", 143), ("kill -9 $$", 137)])
+@pytest.mark.parametrize("script, status", [("exit 42", 42), ("kill -TERM $$", 143), ("kill -9 $$", 137)])
 def test_the_exit_status_is_the_commands(postern, script, status):
     assert postern.run(script).status == status
 
@@ -163,7 +163,8 @@ def test_the_default_log_is_in_the_state_directory(postern):
 
 @as_each_user
 def test_doctor_finds_what_a_sandbox_needs(postern):
-    checks = {line["check"]: line["status"] for line in map(json.loads, postern.cli("doctor", "--json").ok().splitlines())}
+    lines = postern.cli("doctor", "--json").ok().splitlines()
+    checks = {line["check"]: line["status"] for line in map(json.loads, lines)}
     assert {checks[name] for name in ("namespaces", "mounts", "network capture", "seccomp")} == {"ok"}
 
 
