@@ -93,9 +93,10 @@ class Bed(contextlib.ExitStack):
 
         self.ca = Authority(directory / "tls")
         self.certificate = self.ca.issue(*ADDRESSES)
-        self.openssl_conf = directory / "tls/openssl.cnf"
-        self.openssl_conf.write_text(OPENSSL_CONF)
-        self.env = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "TOKEN": TOKEN, "OPENSSL_CONF": str(self.openssl_conf)}
+        # Not through $OPENSSL_CONF, which would cost the clients their identity.
+        (directory / "tls/openssl.cnf").write_text(OPENSSL_CONF)
+        subprocess.run(["mount", "--bind", directory / "tls/openssl.cnf", "/etc/ssl/openssl.cnf"], check=True)
+        self.env = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "TOKEN": TOKEN}
         dns = Dns()
         for name, address in ADDRESSES.items():
             dns.set(name, address)

@@ -152,7 +152,7 @@ def postern(bed: Bed, origin: str) -> Contender:
     policy = contender.directory / "policy.yaml"
     policy.write_text(POLICY.format(host=origin))
     shell = bed.spawn([bed.postern, "run", "--policy", policy, "--secret", f"TOKEN@{origin}", "--upstream-ca",
-                       bed.ca.path, "--read", bed.openssl_conf, "--env", "OPENSSL_CONF", "--", "sh"],
+                       bed.ca.path, "--", "sh"],
                       bed.proxy_cpu, contender.work, HOME=str(contender.directory / "home"))
     contender.attach(shell, shell)
     return contender
