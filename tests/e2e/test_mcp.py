@@ -59,11 +59,11 @@ def call(method, id=1, **params):
     return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
 
 
-def post(postern, rules, body, *headers):
+def post(postern, rules, body, *headers, secrets=None):
     """Gives the status, the reply's body and the log."""
     options = [word for header in headers for word in ("-H", header)]
     result = postern.run(["curl", "-sS", "-w", "\n%{http_code}", "--json", "@-", *options, "https://mcp.test/mcp"],
-                         policy=rules, input=body if isinstance(body, str) else json.dumps(body))
+                         policy=rules, secrets=secrets, input=body if isinstance(body, str) else json.dumps(body))
     reply, _, status = result.ok().rpartition("\n")
     return int(status), json.loads(reply), result.log
 
@@ -153,11 +153,12 @@ def test_the_stateless_revision_passes_only_with_headers_that_agree(postern, net
     assert server.connections == arrivals
 
 
-def test_a_compressed_list_is_filtered_too(postern, net):
+@pytest.mark.parametrize("secrets", [None, {"TOKEN@mcp.test": "made-up-token"}], ids=["alone", "after scrubbing"])
+def test_a_compressed_list_is_filtered_too(postern, net, secrets):
     listed = json.dumps([{"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "delete"}, {"name": "read_a"}]}}])
     server = net.https("mcp.test", Response(gzip.compress(listed.encode()),
                                             headers={"Content-Type": "application/json", "Content-Encoding": "gzip"}))
-    _, reply, _ = post(postern, READING, [call("tools/list")], "Accept-Encoding: br, gzip")
+    _, reply, _ = post(postern, READING, [call("tools/list")], "Accept-Encoding: br, gzip", secrets=secrets)
     assert reply[0]["result"]["tools"] == [{"name": "read_a"}]
     assert server.requests[0].headers["Accept-Encoding"] == "gzip"
 

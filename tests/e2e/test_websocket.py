@@ -108,13 +108,14 @@ def test_audit_passes_a_message_that_it_would_deny(client):
     assert result.log.one(decision="audit")["method"] == "WEBSOCKET_TEXT"
 
 
-def test_the_close_of_a_denial_waits_for_the_end_of_the_servers_frame(client):
+@pytest.mark.parametrize("secrets", [None, {"TOKEN@ws.test": "made-up-token"}], ids=["streamed", "scrubbed"])
+def test_the_close_of_a_denial_waits_for_the_end_of_the_servers_frame(client, secrets):
     result = client("""
         const socket = await open('/flood');
         await socket.next();
         socket.send('denied');
         return (await socket.closed)[0];
-    """, policy=READ_ONLY)
+    """, policy=READ_ONLY, secrets=secrets)
     assert result.value == 1008
 
 
