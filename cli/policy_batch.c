@@ -61,19 +61,27 @@ static bool is_optional(const json_t *object, const char *key, json_type type, s
 	       error_invalid(err, "`%s` has the wrong type", key);
 }
 
+/* A path, or an object like the line itself. */
+static struct program_image image_of(const json_t *value)
+{
+	struct slice sha256 = text_of(json_object_get(value, "sha256"));
+	struct program_image image = {
+		text_of(json_is_object(value) ? json_object_get(value, "binary") : value),
+		.trust = json_is_true(json_object_get(value, "tainted")) ? IMAGE_TAINTED : IMAGE_TRUSTED,
+	};
+	image.hashed = sha256.len == 2 * sizeof image.sha256 && slice_from_hex(sha256, image.sha256);
+	return image;
+}
+
 static bool read_program(const json_t *line, struct arena *arena, struct program *program, struct error *err)
 {
 	const json_t *ancestors = json_object_get(line, "ancestors");
-	struct slice sha256 = text_of(json_object_get(line, "sha256"));
 	size_t count = 1 + json_array_size(ancestors);
 	struct program_image *images = arena_array(arena, count, sizeof *images);
 	if (!images)
 		return error_memory(err);
 	for (size_t i = 0; i < count; i++)
-		images[i] = (struct program_image){ text_of(i ? json_array_get(ancestors, i - 1)
-							      : json_object_get(line, "binary")),
-						    .trust = IMAGE_TRUSTED };
-	images->hashed = sha256.len == 2 * sizeof images->sha256 && slice_from_hex(sha256, images->sha256);
+		images[i] = image_of(i ? json_array_get(ancestors, i - 1) : line);
 	*program = (struct program){ images->path.len ? PROGRAM_KNOWN : PROGRAM_ANONYMOUS, .images = images,
 				     .image_count = count };
 	return is_optional(line, "binary", JSON_STRING, err) &&
@@ -112,6 +120,7 @@ static bool read_request(const json_t *line, struct arena *arena, struct trial *
 	json_t *headers = json_object_get(request, "headers"), *value;
 	const char *name;
 	trial->has_message = json_is_string(message);
+	trial->has_bytes = json_is_true(json_object_get(line, "bytes"));
 	trial->has_request = json_is_object(request) || trial->has_message;
 	trial->method = text_of(json_object_get(request, "method"));
 	trial->target = text_of(json_object_get(request, "target"));

@@ -24,3 +24,5 @@ CLEANFILES += $(EXTRA_PROGRAMS)
 check_PROGRAMS += tests/unit/test_glob
 check_PROGRAMS += tests/unit/test_policy
 libpostern_a_SOURCES += policy/export.c policy/export.h
+libpostern_a_SOURCES += policy/trial.c policy/trial.h
+libpostern_a_SOURCES += policy/prove.h

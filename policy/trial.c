@@ -1,4 +1,4 @@
-#include "cli/policy.h"
+#include "policy/trial.h"
 
 #include "common/text.h"
 #include "inspect/http1.h"
@@ -87,8 +87,9 @@ static void judge_request(const struct trial *trial, const struct policy_connect
 	if (request.body_limit)
 		policy_judge_body(&request, trial->body, arena);
 	*result = (struct trial_result){ request.decision, explains ? policy_nearest_rule(&request) : NULL,
-					 request.target, request.body_replaced, request.body };
-	if (!trial->has_message || !request.decision.verdict)
+					 request.target,   request.body_replaced,
+					 request.body,     request.credentials };
+	if (!(trial->has_message || trial->has_bytes) || !request.decision.verdict)
 		return;
 	if (!http_message_upgrades(&message)) {
 		decision_deny(&result->decision, arena, "bad_request",
@@ -96,9 +97,23 @@ static void judge_request(const struct trial *trial, const struct policy_connect
 		return;
 	}
 	struct policy_message judged;
-	policy_judge_message(&request, true, trial->message, arena, &judged);
-	*result =
-		(struct trial_result){ judged.decision, NULL, request.target, judged.replaced, judged.text };
+	policy_judge_message(&request, trial->has_message, trial->message, arena, &judged);
+	*result = (struct trial_result){ judged.decision, NULL,        request.target,
+					 judged.replaced, judged.text, request.credentials };
+}
+
+void trial_run_on(const struct policy_connection *connection, const struct trial *trial, bool explains,
+		  struct arena *arena, struct trial_result *result)
+{
+	*result = (struct trial_result){ .decision = connection->decision };
+	if (result->decision.verdict && trial->has_addresses)
+		judge_addresses(trial, connection, arena, &result->decision);
+	if (!result->decision.verdict || connection->handling != POLICY_PARSE)
+		return;
+	if (trial->has_request)
+		judge_request(trial, connection, explains, arena, result);
+	else if (trial->has_bytes)
+		result->decision = connection->other_bytes;
 }
 
 void trial_run(const struct policy *policy, const struct trial *trial, bool explains, struct arena *arena,
@@ -106,11 +121,7 @@ void trial_run(const struct policy *policy, const struct trial *trial, bool expl
 {
 	struct policy_connection connection;
 	policy_judge_connection(policy, &trial->program, trial->host, trial->port, arena, &connection);
-	*result = (struct trial_result){ .decision = connection.decision };
-	if (result->decision.verdict && trial->has_addresses)
-		judge_addresses(trial, &connection, arena, &result->decision);
-	if (result->decision.verdict && trial->has_request && connection.handling == POLICY_PARSE)
-		judge_request(trial, &connection, explains, arena, result);
+	trial_run_on(&connection, trial, explains, arena, result);
 }
 
 static void add_member(struct buffer *out, const char *name, struct slice value)
@@ -140,4 +151,55 @@ void trial_write_json(const struct trial_result *result, struct buffer *out)
 	if (decision->verdict && result->body_replaced)
 		add_member(out, "body", result->body);
 	buffer_add_string(out, "}\n");
+}
+
+static void write_program(const struct program *program, struct buffer *out)
+{
+	size_t count = program->identity == PROGRAM_KNOWN ? program->image_count : 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct program_image *image = &program->images[i];
+		buffer_add_string(out, !i ? ", \"binary\": " : i == 1 ? ", \"ancestors\": [" : ", ");
+		buffer_add_string(out, i && image->hashed ? "{\"binary\": " : "");
+		text_add_json(out, image->path);
+		if (image->hashed) {
+			buffer_add_string(out, ", \"sha256\": \"");
+			text_add_hex(out, slice_of(image->sha256, SHA256_SIZE));
+			buffer_add_string(out, i ? "\"}" : "\"");
+		}
+		buffer_add_string(out, image->trust == IMAGE_TRUSTED ? "" : ", \"tainted\": true");
+	}
+	buffer_add_string(out, count > 1 ? "]" : "");
+}
+
+static void write_request(const struct trial *trial, struct buffer *out)
+{
+	buffer_add_string(out, ", \"request\": {\"method\": ");
+	text_add_json(out, trial->method);
+	add_member(out, "target", trial->target);
+	for (size_t i = 0; i < trial->headers.count; i++) {
+		buffer_add_string(out, i ? ", " : ", \"headers\": {");
+		text_add_json(out, trial->headers.items[i].name);
+		buffer_add_string(out, ": ");
+		text_add_json(out, trial->headers.items[i].value);
+	}
+	buffer_add_string(out, trial->headers.count ? "}" : "");
+	add_member(out, "body", trial->body);
+	buffer_add_byte(out, '}');
+}
+
+void trial_write_input(const struct trial *trial, struct buffer *out)
+{
+	buffer_add_string(out, "{\"host\": ");
+	text_add_json(out, trial->host);
+	buffer_printf(out, ", \"port\": %u", trial->port);
+	write_program(&trial->program, out);
+	for (size_t i = 0; i < trial->address_count; i++) {
+		buffer_add_string(out, i ? ", " : ", \"addresses\": [");
+		text_add_json(out, trial->addresses[i]);
+	}
+	buffer_add_string(out, trial->address_count ? "]" : "");
+	if (trial->has_request)
+		write_request(trial, out);
+	add_member(out, "message", trial->message);
+	buffer_add_string(out, trial->has_bytes ? ", \"bytes\": true}" : "}");
 }
