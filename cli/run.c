@@ -18,6 +18,7 @@ static bool settle_policy(struct run_options *options, struct error *err)
 		report("%s", warnings.items[i]);
 	const struct policy_sandbox *policy = policy_bundle_sandbox(bundle);
 	options->request.policy = policy;
+	options->request.secret_files = wallet_files(options->wallet);
 	options->supervision.binaries = policy->binaries.items;
 	options->supervision.binary_count = policy->binaries.count;
 	return true;

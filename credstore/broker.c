@@ -95,6 +95,24 @@ static bool start_worker(struct service *service, const char *name, const json_t
 	return table_put(&service->workers, slice_of_string(name), MOVE(worker)) || error_memory(err);
 }
 
+static json_t *describe(const json_t *entry)
+{
+	json_t *settings = supply_settings_of(entry), *files = json_array(), *variables = json_array();
+	const char *field;
+	const json_t *source;
+	json_object_foreach (json_object_get(entry, "fields"), field, source) {
+		json_array_append(files, json_object_get(source, "file"));
+		json_array_append(variables, json_object_get(source, "env"));
+		if (json_object_get(source, "vault")) {
+			json_array_append_new(variables, json_string("VAULT_TOKEN"));
+			json_array_append_new(variables, json_string("VAULT_SECRET_ID"));
+		}
+	}
+	json_object_set_new(settings, "files", files);
+	json_object_set_new(settings, "variables", variables);
+	return settings;
+}
+
 /* The request is kept, since its name is the worker's. */
 static void attach(struct service *service, const json_t *request)
 {
@@ -107,7 +125,7 @@ static void attach(struct service *service, const json_t *request)
 	const json_t *entry = json_object_get(entries, name);
 	bool is_done = entries && (!entry || start_worker(service, name, entry, &err));
 	channel_send(BROKER_SOCKET,
-		     is_done ? json_pack("{so}", "settings", entry ? supply_settings_of(entry) : json_null())
+		     is_done ? json_pack("{so}", "settings", entry ? describe(entry) : json_null())
 			     : json_pack("{so}", "error", json_of_error(&err)),
 		     0);
 }
@@ -142,6 +160,7 @@ static bool detach(int socket)
 	for (int fd = 0; fd < BROKER_SOCKET; fd++)
 		if (dup2(null, fd) < 0)
 			return false;
+	prctl(PR_SET_NAME, "postern-broker");
 	signal(SIGPIPE, ignore_signal);
 	signal(SIGCHLD, SIG_DFL);
 	return dup3(moved, BROKER_SOCKET, O_CLOEXEC) >= 0 && close_range(BROKER_SOCKET + 1, ~0U, 0) == 0 &&

@@ -15,7 +15,8 @@ struct broker {
 /* Call it before any thread starts. The broker ends when its socket is closed. */
 MUST_CHECK bool broker_start(struct broker *broker, struct error *err);
 
-/* The settings of a stored entry, which the broker then serves, or JSON's null. NULL on failure. */
+/* The settings of a stored entry, with the "files" and "variables" that its sources read, or JSON's null.
+ * The broker then serves it. NULL on failure. */
 json_t *broker_attach(const struct broker *broker, const char *name, struct error *err);
 
 /* Which credentials an entry has, and how their placeholders look: {FIELD: ANSWER}. NULL on failure. */

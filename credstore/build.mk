@@ -25,3 +25,7 @@ libpostern_a_SOURCES += credstore/use.c credstore/use.h
 libpostern_a_SOURCES += credstore/vault.c
 libpostern_a_SOURCES += credstore/wallet.c credstore/wallet.h
 libpostern_a_SOURCES += credstore/web.c credstore/web.h
+
+check_PROGRAMS += tests/unit/test_keyring
+check_PROGRAMS += tests/unit/test_scrub
+check_PROGRAMS += tests/unit/test_sigv4

@@ -28,11 +28,7 @@ static bool capture_field(struct credential_use *use, struct slice name, struct 
 		if (value.len > MAX_TOKEN)
 			return error_limit(err, "the token endpoint's %s is over %zu bytes", token_fields[i],
 					   MAX_TOKEN);
-		const struct keyring_entry *replaces =
-			slice_starts_with(name, SLICE("refresh")) ? use->refresh_token : NULL;
-		return keyring_capture(use->keyring, use->token_issuer, token_fields[i], value, replaces,
-				       use->arena, placeholder) ||
-		       error_memory(err);
+		return keyring_capture(use, token_fields[i], value, placeholder) || error_memory(err);
 	}
 	return true;
 }

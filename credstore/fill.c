@@ -70,10 +70,11 @@ static bool refuse_unavailable(struct fill *fill, const struct keyring_entry *en
 bool fill_admit(struct fill *fill, const struct keyring_entry *entry, const struct fill_place *place)
 {
 	note_name(fill->use, entry->name);
-	if (!check_binding(fill, entry, place))
+	if (!check_binding(fill, entry, place) || (entry->is_strangers && !fill_meet_stranger(fill, place)))
 		return false;
 	if (entry->role == KEYRING_DECLARED && (fill->stale & entry->provider->bit)) {
-		if (!keyring_refresh(fill->use->keyring, entry->provider->bit, fill->use))
+		if (fill->cannot_wait ||
+		    !keyring_refresh(fill->use->keyring, entry->provider->bit, fill->use))
 			return refuse_unavailable(fill, entry,
 						  SLICE("the process that fetches it has ended"));
 		fill->step = CREDENTIAL_WAIT;

@@ -13,6 +13,8 @@ struct fill {
 	struct credential_use *use;
 	const struct keyring_values *values;
 	uint64_t stale;
+	bool cannot_wait;
+	bool proves_other_identity; /* to a token endpoint, for all that is known */
 	enum credential_step step;
 	struct http_message request; /* becomes the real one if all goes well */
 	struct slice body;

@@ -15,6 +15,18 @@ static struct slice usual_parameters[] = {
 static struct slice presigning_parameters[] = { SLICE_INIT("X-Amz-Credential"),
 						SLICE_INIT("AWSAccessKeyId") };
 
+/* Each tells a token endpoint whose token to issue (RFC 6749, 7521, 8628 and 8693). */
+static struct slice identity_parameters[] = {
+	SLICE_INIT("code"),
+	SLICE_INIT("device_code"),
+	SLICE_INIT("password"),
+	SLICE_INIT("refresh_token"),
+	SLICE_INIT("client_secret"),
+	SLICE_INIT("assertion"),
+	SLICE_INIT("client_assertion"),
+	SLICE_INIT("subject_token"),
+};
+
 enum parameter_role {
 	PARAMETER_TEXT,       /* a placeholder in it stays as it is */
 	PARAMETER_FILLED,     /* a placeholder in it is filled in or refused */
@@ -90,6 +102,10 @@ static bool fill_parameter(struct fill *fill, struct fill_place *place, struct s
 	struct placeholder_marker marker;
 	enum parameter_role role = classify(fill, place, value);
 	buffer_clear(filled);
+	if (fill->use->token_issuer && (role == PARAMETER_TEXT || !placeholder_find_marker(value, &marker)))
+		fill->proves_other_identity |=
+			fill_lists((struct conf_list){ identity_parameters, COUNT_OF(identity_parameters) },
+				   place->name);
 	if (role == PARAMETER_TEXT || !value.len)
 		return true;
 	if (!placeholder_find_marker(value, &marker)) {
@@ -157,7 +173,8 @@ bool fill_query(struct fill *fill, struct slice *query)
 static bool fill_members(struct fill *fill)
 {
 	AUTO(secret_json_freep)
-	json_t *object = json_loadb((const char *)fill->body.at, fill->body.len, 0, NULL);
+	json_t *object =
+		json_loadb((const char *)fill->body.at, fill->body.len, JSON_REJECT_DUPLICATES, NULL);
 	AUTO(buffer_free) struct buffer filled = buffer_for_secrets(FILL_MAX_TEXT);
 	const char *name;
 	json_t *value;
@@ -215,6 +232,7 @@ bool fill_body(struct fill *fill)
 		       fill_pairs(fill, &fill->body, "form field", classify_in_body);
 	if (is_json && fill->use->token_issuer)
 		return fill_need_body(fill, MAX_REWRITTEN_BODY) && fill_members(fill);
+	fill->proves_other_identity = true;
 	if (!rewrites)
 		return true;
 	if (is_json || slice_starts_with_nocase(type, SLICE("text/")))

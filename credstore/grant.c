@@ -78,11 +78,10 @@ static bool add_assertion(struct grant *grant, struct error *err)
 	AUTO(buffer_free) struct buffer jwt = buffer_for_secrets(MAX_FORM);
 	json_int_t now = time(NULL);
 	AUTO(secret_json_freep)
-	json_t *claims =
-		json_pack("{sO sO* so ss sI sI}", "iss", json_object_get(grant->material, "client_email"),
-			  "sub", json_object_get(grant->material, "subject"), "scope",
-			  json_of_slice(joined_scopes(grant)), "aud", grant->call.url, "iat", now, "exp",
-			  now + ASSERTION_LIFETIME);
+	json_t *claims = json_pack(
+		"{sO sO* so ss sI sI}", "iss", json_object_get(grant->material, "client_email"), "sub",
+		json_object_get(grant->material, "subject"), "scope", json_of_slice(joined_scopes(grant)),
+		"aud", grant->call.url, "iat", now, "exp", now + ASSERTION_LIFETIME);
 	if (!claims)
 		return error_invalid(err, "client_email is missing");
 	secret_json_write(&text, claims);

@@ -45,6 +45,7 @@ static bool read_provider(const json_t *from, struct arena *arena, struct keyrin
 	struct conf_list programs;
 	provider->name = arena_string(arena, json_member(from, "name"));
 	provider->is_brokered = json_is_true(json_object_get(from, "brokered"));
+	provider->has_credentials = json_array_size(json_object_get(from, "credentials"));
 	if (!provider->name || !read_strings(from, "programs", arena, &programs) ||
 	    (programs.count &&
 	     !(provider->programs = glob_compile_any(programs.items, programs.count, GLOB_BINARY, arena))) ||
@@ -131,6 +132,13 @@ struct keyring *keyring_new(const json_t *order, const uint8_t key[KEYRING_KEY_S
 		if (keyring->providers[i].is_brokered)
 			ask_broker(keyring, &keyring->providers[i], "known");
 	return MOVE(keyring);
+}
+
+struct keyring *keyring_empty(void)
+{
+	static struct keyring_values none;
+	static struct keyring empty = { .is_fixed = true, .values = &none };
+	return &empty;
 }
 
 void keyring_free(struct keyring *keyring)
@@ -349,14 +357,16 @@ static bool capture(struct keyring *keyring, struct keyring_entry *captured,
 	       publish(keyring, &draft);
 }
 
-bool keyring_capture(struct keyring *keyring, const struct keyring_provider *provider, const char *field,
-		     struct slice token, const struct keyring_entry *replaces, struct arena *arena,
+bool keyring_capture(const struct credential_use *use, const char *field, struct slice token,
 		     struct slice *placeholder)
 {
-	struct keyring_entry captured = { KEYRING_CAPTURED, provider, field, field, .secret = token };
-	pthread_mutex_lock(&keyring->lock);
-	bool is_kept = capture(keyring, &captured, replaces, arena);
-	pthread_mutex_unlock(&keyring->lock);
+	bool is_strangers = use->logs_in_stranger && use->token_issuer->has_credentials;
+	bool is_successor = !is_strangers && slice_starts_with(slice_of_string(field), SLICE("refresh"));
+	struct keyring_entry captured = { KEYRING_CAPTURED, use->token_issuer, field, field,
+					  is_strangers,     .secret = token };
+	pthread_mutex_lock(&use->keyring->lock);
+	bool is_kept = capture(use->keyring, &captured, is_successor ? use->refresh_token : NULL, use->arena);
+	pthread_mutex_unlock(&use->keyring->lock);
 	*placeholder = captured.placeholder.text;
 	return is_kept;
 }

@@ -16,6 +16,9 @@ struct keyring;
 struct keyring *keyring_new(const json_t *order, const uint8_t key[KEYRING_KEY_SIZE], int broker_socket,
 			    struct error *err);
 
+/* A constant one without credentials, with which placeholders and signing are still refused. */
+struct keyring *keyring_empty(void);
+
 /* After every credential_use of it has ended. */
 void keyring_free(struct keyring *keyring);
 DEFINE_CLEANUP(struct keyring *, keyring_free)

@@ -13,7 +13,7 @@
 struct keyring_provider {
 	const char *name;
 	uint64_t bit; /* stands for it in a set of providers */
-	bool is_brokered;
+	bool is_brokered, has_credentials;
 	struct binding_list bindings, token_urls;
 	const struct glob *programs; /* NULL for all */
 	struct conf_list headers, query_params, form_fields, path_prefixes;
@@ -30,6 +30,7 @@ struct keyring_entry {
 	const struct keyring_provider *provider;
 	const char *name;  /* for people */
 	const char *field; /* as the profile or the token endpoint calls it */
+	bool is_strangers; /* captured from a login, where the provider has credentials of its own */
 	struct conf_list variables;
 	struct placeholder placeholder;
 	struct slice secret;  /* empty until it is known */
@@ -56,11 +57,10 @@ void keyring_release(struct keyring *keyring, struct keyring_values *values);
 bool keyring_refresh(struct keyring *keyring, uint64_t providers, struct credential_use *waiter);
 void keyring_cancel(struct keyring *keyring, struct credential_use *waiter);
 
-/* Keeps a token, and copies its placeholder into the arena. `field` is a constant. A token that `replaces`
- * a declared credential takes over its placeholder; that may be NULL. */
-MUST_CHECK bool keyring_capture(struct keyring *keyring, const struct keyring_provider *provider,
-				const char *field, struct slice token, const struct keyring_entry *replaces,
-				struct arena *arena, struct slice *placeholder);
+/* Keeps a token from the reply to this use, and copies its placeholder into the use's arena. `field` is a
+ * constant. The successor of a declared refresh token takes over its placeholder. */
+MUST_CHECK bool keyring_capture(const struct credential_use *use, const char *field, struct slice token,
+				struct slice *placeholder);
 
 /* keyring_values.c */
 

@@ -3,16 +3,19 @@
 #define MAX_VALUES_SIZE (64 * MIB)
 
 /* Of one role and name, for one provider. */
-enum { MAX_ALIKE = 8 };
+enum { MAX_ALIKE = 16 };
 
 static bool copy_entry(struct keyring_values *values, const struct keyring_entry *from)
 {
 	struct keyring_entry *entry = &values->entries[values->count++];
 	*entry = *from;
+	/* A prefix that the placeholder shows is no secret, so a stream is not held up for it. */
+	size_t shown = placeholder_shape_of(from->secret).prefix.len;
 	return arena_copy(&values->arena, from->placeholder.text, &entry->placeholder.text) &&
 	       arena_copy(&values->arena, from->secret, &entry->secret) &&
 	       arena_copy(&values->arena, from->failure, &entry->failure) &&
-	       scrubber_add(values->scrubber, entry->secret, entry->placeholder.text);
+	       scrubber_add(values->scrubber, slice_after(entry->secret, shown),
+			    slice_after(entry->placeholder.text, shown ? entry->placeholder.marker_at : 0));
 }
 
 struct keyring_values *keyring_values_new(const struct keyring_entry *entries, size_t count)

@@ -48,7 +48,7 @@ static bool fill_parts(struct fill *fill)
 {
 	if (!fill_headers(fill) || !fill_target(fill) || !fill_body(fill))
 		return false;
-	if (fill->use->has_body && fill->request.body != HTTP_BODY_NONE)
+	if (fill->use->has_body && fill->body.at != fill->use->body.at)
 		http_message_set_length(&fill->request, fill->body.len);
 	return true;
 }
@@ -57,8 +57,6 @@ static bool fill_parts(struct fill *fill)
 static void ask_for_readable_reply(struct http_message *request)
 {
 	struct http_fields *fields = &request->fields;
-	if (websocket_is_requested(request))
-		websocket_narrow_request(request);
 	content_coding_narrow(request);
 	struct http_field *accepted = http_fields_find(fields, SLICE("accept-encoding"));
 	if (accepted && http_fields_find(fields, SLICE("range")))
@@ -106,14 +104,19 @@ enum credential_step credential_use_request(struct credential_use *use)
 	use->watches_response = use->providers_here;
 
 	/* Where nothing is bound, nothing can change: a placeholder is only refused. */
-	if (use->providers_here && !(copy_fields(&fill) && fetch_for_messages(&fill)))
+	bool reads_messages = websocket_is_requested(use->request) &&
+			      (use->providers_here || credential_use_rewrites_messages(use));
+	if ((use->providers_here || reads_messages) && !(copy_fields(&fill) && fetch_for_messages(&fill)))
 		return fill.step;
+	if (reads_messages)
+		websocket_narrow_request(&fill.request);
 	if (use->providers_here)
 		ask_for_readable_reply(&fill.request);
 	if (!(fill_is_signed_for_aws(&fill) ? fill_and_sign_for_aws(&fill, fill_parts) : fill_parts(&fill)))
 		return fill.step;
 	*use->request = fill.request;
 	use->body = fill.body;
+	use->logs_in_stranger = fill.proves_other_identity || !use->name_count;
 	return CREDENTIAL_READY;
 }
 
@@ -158,6 +161,8 @@ bool credential_use_response(struct credential_use *use, struct http_message *re
 	if (!credential_use_trailers(use, &response->fields) ||
 	    !scrubber_replace(scrubber, &response->reason, use->arena))
 		return error_memory(err);
+	if (response->status == 101)
+		return (*filter = scrubber_filter_new(scrubber, NULL, use->arena)) || error_memory(err);
 	if (response->body == HTTP_BODY_NONE)
 		return true;
 	enum content_coding coding = content_coding_of(response);
@@ -177,7 +182,7 @@ bool credential_use_response(struct credential_use *use, struct http_message *re
 
 bool credential_use_rewrites_messages(const struct credential_use *use)
 {
-	return use->keyring && use->settings->websocket_credential_rewrite;
+	return use->settings->websocket_credential_rewrite;
 }
 
 /* Escapes for JSON whatever begins as JSON does. */
@@ -192,7 +197,7 @@ bool credential_use_client_message(struct credential_use *use, struct slice text
 {
 	uint64_t stale;
 	struct keyring_values *values = keyring_hold(use->keyring, &stale);
-	struct fill fill = { .use = use, .values = values };
+	struct fill fill = { .use = use, .values = values, .cannot_wait = true };
 	/* This message makes do with the values at hand, unless no newer ones can ever come. */
 	stale &= use->providers_fitting;
 	if (stale && !keyring_refresh(use->keyring, stale, NULL))

@@ -53,9 +53,8 @@ struct credential_use {
 	struct credential_refusal refusal;
 	const char *names[CREDENTIAL_MAX_NAMES]; /* of the credentials concerned, valid like the keyring */
 	size_t name_count;
-	struct filter
-		*request_filter; /* if set, the body goes through it and keeps its length; the use frees it */
-	bool watches_response;   /* if false, skip the calls for responses and server messages */
+	struct filter *request_filter; /* if set, the body goes through it and keeps its length; MOVE it */
+	bool watches_response;         /* if false, skip the calls for responses and server messages */
 
 	/* Private */
 	struct keyring_values *values;
@@ -65,6 +64,7 @@ struct credential_use {
 	uint64_t providers_awaited;
 	const struct keyring_provider *token_issuer; /* this is its token endpoint */
 	const struct keyring_entry *refresh_token;   /* the declared credential that is traded in there */
+	bool logs_in_stranger; /* what it proves there is not this sandbox's credential */
 };
 
 /* The request is changed only by CREDENTIAL_READY. */

@@ -7,7 +7,6 @@
 #include "credstore/order.h"
 #include "credstore/secret.h"
 #include "credstore/store.h"
-#include "policy/bundle.h"
 
 #include <sys/mman.h>
 
@@ -19,7 +18,6 @@ struct held_value {
 	struct held_value *next;
 	json_t *credential; /* in the order */
 	struct slice secret;
-	struct conf_list variables;
 };
 
 struct wallet {
@@ -31,6 +29,7 @@ struct wallet {
 	void *private_pages; /* a forked process finds them zeroed */
 	struct arena private_arena;
 	struct broker broker;
+	struct policy_strings files, variables; /* that stored entries are read from */
 };
 
 struct wallet *wallet_new(void)
@@ -114,7 +113,7 @@ static bool take_variable(struct wallet *wallet, json_t *provider,
 		order_add_credential(wallet->order, provider, credential, placeholder_shape_of(secret), err);
 	if (!added)
 		return false;
-	*held = (struct held_value){ wallet->held, added, secret, credential->env_vars };
+	*held = (struct held_value){ wallet->held, added, secret };
 	wallet->held = held;
 	return true;
 }
@@ -200,6 +199,23 @@ static bool take_stored_credentials(struct wallet *wallet, json_t *provider, con
 	       error_invalid(err, "the stored fields make up no whole credential; see `postern secret list`");
 }
 
+static bool add_strings(struct policy_strings *list, const json_t *more, struct arena *arena,
+			struct error *err)
+{
+	const char **items = arena_array(arena, list->count + json_array_size(more), sizeof *items);
+	size_t i;
+	const json_t *text;
+	if (!items)
+		return error_memory(err);
+	if (list->count)
+		memcpy(items, list->items, list->count * sizeof *items);
+	list->items = items;
+	json_array_foreach (more, i, text)
+		if (!(items[list->count++] = arena_string(arena, json_slice(text))))
+			return error_memory(err);
+	return true;
+}
+
 /* An entry with hosts of its own, as for a self-hosted GitLab, keeps its credentials from the profile's. */
 static bool attach_stored(struct wallet *wallet, const char *name, const json_t *entry,
 			  json_t *secret_bindings, struct policy_bundle *bundle, struct error *err)
@@ -225,6 +241,8 @@ static bool attach_stored(struct wallet *wallet, const char *name, const json_t 
 			return false;
 	return (json_array_size(bindings) || allow_and_bind(wallet, provider, profile, bundle, err)) &&
 	       bind_to_programs(provider, json_object_get(entry, "programs"), err) &&
+	       add_strings(&wallet->files, json_object_get(entry, "files"), &wallet->arena, err) &&
+	       add_strings(&wallet->variables, json_object_get(entry, "variables"), &wallet->arena, err) &&
 	       take_stored_credentials(wallet, provider, profile, variable, err);
 }
 
@@ -263,25 +281,29 @@ static bool attach_secret(struct wallet *wallet, const char *name, json_t *bindi
 					 "the variable is not set, and nothing is stored under this name")
 			       : entry && attach_stored(wallet, name, entry, bindings, NULL, err);
 	}
-	struct slice *variable = arena_alloc(&wallet->arena, sizeof *variable);
+	struct slice variable = slice_of_string(name);
 	json_t *provider = order_add_provider(wallet->order, name, err);
 	if (!provider)
 		return false;
-	if (!variable || json_object_set(provider, "bindings", bindings) != 0)
+	if (json_object_set(provider, "bindings", bindings) != 0)
 		return error_memory(err);
-	*variable = slice_of_string(name);
 	return take_variable(wallet, provider,
 			     &(struct profile_credential){ .name = SLICE_INIT(PROFILE_PLAIN_FIELD),
-							   .env_vars = { variable, 1 } },
+							   .env_vars = { &variable, 1 } },
 			     err);
 }
 
 /* The broker has its own copy of the environment. */
 static void wipe_environment(const struct wallet *wallet)
 {
-	for (const struct held_value *held = wallet->held; held; held = held->next)
-		CONF_EACH (const struct slice, variable, held->variables)
-			secret_wipe_variable((const char *)variable->at);
+	size_t i, j, k;
+	const json_t *provider, *credential, *variable;
+	json_array_foreach (json_object_get(wallet->order, "providers"), i, provider)
+		json_array_foreach (json_object_get(provider, "credentials"), j, credential)
+			json_array_foreach (json_object_get(credential, "variables"), k, variable)
+				secret_wipe_variable(json_string_value(variable));
+	for (i = 0; i < wallet->variables.count; i++)
+		secret_wipe_variable(wallet->variables.items[i]);
 	secret_wipe_variable(STORE_PASSPHRASE_VARIABLE);
 }
 
@@ -365,6 +387,11 @@ bool wallet_export(const struct wallet *wallet, json_t **order, struct error *er
 void wallet_order_free(json_t *order)
 {
 	secret_json_free(order);
+}
+
+struct policy_strings wallet_files(const struct wallet *wallet)
+{
+	return wallet->files;
 }
 
 int wallet_broker_socket(const struct wallet *wallet)

@@ -2,11 +2,8 @@
  * Use it before any thread starts, and gather before forking anything else. */
 #pragma once
 
-#include "common/error.h"
+#include "policy/bundle.h"
 
-#include <jansson.h>
-
-struct policy_bundle;
 struct wallet;
 
 /* NULL when out of memory. */
@@ -32,6 +29,9 @@ MUST_CHECK bool wallet_check(const struct wallet *wallet, const struct policy_bu
 MUST_CHECK bool wallet_export(const struct wallet *wallet, json_t **order, struct error *err);
 void wallet_order_free(json_t *order);
 DEFINE_CLEANUP(json_t *, wallet_order_free)
+
+/* The files that credentials are read from. Borrowed. */
+struct policy_strings wallet_files(const struct wallet *wallet);
 
 /* The socket on which the proxy reaches the broker, or -1. Borrowed; forked processes must close it. */
 int wallet_broker_socket(const struct wallet *wallet);

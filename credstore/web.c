@@ -17,8 +17,9 @@ enum { TIMEOUT_SECONDS = 30 };
 
 #define EACH_FUNCTION(X) \
 	X(global_init) \
-	X(easy_init) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
-		X(slist_append) X(slist_free_all)
+	X(easy_init) \
+	X(easy_setopt) \
+	X(easy_perform) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all)
 
 static struct {
 	bool is_loaded;

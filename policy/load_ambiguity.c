@@ -78,7 +78,9 @@ static struct difference route_difference(const struct policy_endpoint *a, const
 	compare_number(&d, CREDENTIAL(websocket_credential_rewrite));
 	compare_number(&d, CREDENTIAL(credential_signing));
 	compare_text(&d, CREDENTIAL(signing_service));
-	compare_text(&d, CREDENTIAL(signing_region));
+	/* OpenShell's own S3 profile overlaps like this. A wrong region only spoils a signature. */
+	if (a->entry->source->kind != SOURCE_PROVIDER || b->entry->source->kind != SOURCE_PROVIDER)
+		compare_text(&d, CREDENTIAL(signing_region));
 	compare_texts(&d, CREDENTIAL(credential_headers));
 	compare_texts(&d, CREDENTIAL(credential_query_params));
 	compare_number(&d, CREDENTIAL(credential_in_path));

@@ -29,7 +29,8 @@ static void describe_request(struct exchange *exchange)
 {
 	const struct connection *connection = exchange->connection;
 	struct credential_use *use = &exchange->credentials;
-	use->keyring = connection->tenancy->tenant->keyring;
+	struct keyring *keyring = connection->tenancy->tenant->keyring;
+	use->keyring = keyring ? keyring : keyring_empty();
 	use->arena = &exchange->arena;
 	use->request = &exchange->request.head;
 	use->host = connection->host;
@@ -58,10 +59,6 @@ void exchange_add_credentials(struct exchange *exchange)
 {
 	struct credential_use *use = &exchange->credentials;
 	struct report *report = &exchange->report;
-	if (!exchange->connection->tenancy->tenant->keyring) {
-		exchange_find_server(exchange);
-		return;
-	}
 	describe_request(exchange);
 	exchange->wake.run = on_woken;
 	enum credential_step step = credential_use_request(use);

@@ -26,7 +26,7 @@ struct upgrade {
 static bool reads_client_messages(const struct exchange *exchange)
 {
 	return exchange->judgement.own.stream == POLICY_STREAM_MESSAGES ||
-	       (exchange->credentials.keyring && credential_use_rewrites_messages(&exchange->credentials));
+	       credential_use_rewrites_messages(&exchange->credentials);
 }
 
 /* After one of these the client could send requests for any host, unjudged. */
@@ -47,11 +47,9 @@ static bool leads_to_more_http(struct slice protocols)
 void exchange_prepare_upgrade(struct exchange *exchange)
 {
 	struct http_message *request = &exchange->request.head;
-	bool has_credentials = exchange->connection->tenancy->tenant->keyring;
 	if (!http_message_upgrades(request) || request->body != HTTP_BODY_NONE)
 		request->upgrade = SLICE_EMPTY;
-	else if (websocket_is_requested(request) &&
-		 (exchange->judgement.own.stream != POLICY_STREAM_FREE || has_credentials))
+	else if (websocket_is_requested(request) && exchange->judgement.own.stream != POLICY_STREAM_FREE)
 		websocket_narrow_request(request);
 	else if (leads_to_more_http(request->upgrade))
 		request->upgrade = websocket_is_requested(request) ? SLICE("websocket") : SLICE_EMPTY;
@@ -90,7 +88,7 @@ static void fill_in_credentials(struct upgrade *upgrade, struct websocket_messag
 				struct report *report)
 {
 	struct credential_use *use = &upgrade->exchange->credentials;
-	if (!message->is_text || !use->keyring || !credential_use_rewrites_messages(use))
+	if (!message->is_text || !credential_use_rewrites_messages(use))
 		return;
 	buffer_clear(&upgrade->rewritten);
 	if (credential_use_client_message(use, message->payload, &upgrade->rewritten)) {

@@ -132,6 +132,26 @@ static void guard_own_files(struct plan *plan, const struct sandbox_request *req
 		view_hide(&plan->view, plan->state);
 }
 
+/* Covering the file would not do: one that is renamed into its place would be seen. A Kubernetes volume,
+ * known by its link ..data, holds nothing but secrets, and is hidden whole. */
+static bool guard_secret_files(struct view *view, struct policy_strings files, struct error *err)
+{
+	for (size_t i = 0; i < files.count; i++) {
+		const char *directory = view_parent(view, files.items[i]);
+		AUTO(freep) char *real = realpath(files.items[i], NULL);
+		AUTO(freep) char *real_directory = realpath(directory, NULL);
+		if (access(view_printf(view, "%s/..data", directory), F_OK) == 0)
+			view_hide(view, directory);
+		if ((real && view_showing(view, real)) ||
+		    (real_directory && view_can_write(view, real_directory)))
+			return error_invalid(err,
+					     "a credential is read from %s, which the sandbox would see: "
+					     "move it out of the shared directories",
+					     files.items[i]);
+	}
+	return true;
+}
+
 static void map_owners(struct plan *plan)
 {
 	struct error why;
@@ -159,7 +179,7 @@ bool plan_make(struct plan *plan, const struct sandbox_request *request, struct 
 		tools_plan(plan);
 	git_guard_plan(plan);
 	guard_own_files(plan, request);
-	if (!etc_files_plan(plan, err))
+	if (!guard_secret_files(&plan->view, request->secret_files, err) || !etc_files_plan(plan, err))
 		return false;
 	trust_plan(plan);
 	set_asked_variables(plan, request->variables);

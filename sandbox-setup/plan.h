@@ -20,10 +20,11 @@ struct sandbox_request {
 	char **launcher_arguments; /* init wipes its copy of them; may be NULL */
 	const struct policy_sandbox *policy;
 	const struct sandbox_file *files;
-	struct policy_strings read, write; /* host paths */
-	struct policy_strings variables;   /* NAME or NAME=VALUE */
-	struct policy_strings inputs;      /* files that steer Postern: the workload cannot change them */
-	const char *log;                   /* nor even read this; may be NULL */
+	struct policy_strings read, write;  /* host paths */
+	struct policy_strings variables;    /* NAME or NAME=VALUE */
+	struct policy_strings inputs;       /* files that steer Postern: the workload cannot change them */
+	const char *log;                    /* nor even read this; may be NULL */
+	struct policy_strings secret_files; /* credentials are read from these */
 };
 
 struct plan_variable {

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import NODE, REPOSITORY
+from harness.keys import Keys
 from harness.network import Network
 from harness.postern import Postern
 from harness.util import NODE_MODULES
@@ -111,3 +112,11 @@ def postern(binary, sealed, user, ca, dns):
         launcher = Postern(binary, path, user, ca)
         yield launcher
         launcher.close()
+
+
+@pytest.fixture
+def keys(postern):
+    """The test fails if a secret made here turns up in any output or file."""
+    made = Keys(postern)
+    yield made
+    made.assert_none_leaked()

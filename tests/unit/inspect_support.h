@@ -1,6 +1,7 @@
 /* What the tests of inspect/ share. */
 #pragma once
 
+#include "common/file.h"
 #include "inspect/filter.h"
 #include "inspect/http1.h"
 
@@ -78,6 +79,25 @@ static inline void assert_accepted(bool accepted, const char *input)
 {
 	if (!accepted)
 		fail_msg("%s, for: %.300s", err.cause, input);
+}
+
+/* `make check` sets srcdir. */
+static inline const char *sample_path(const char *relative)
+{
+	const char *checkout = getenv("srcdir"),
+		   *samples = FORMAT("%s/../shared/vectors", checkout ? checkout : ".");
+	if (access(samples, F_OK) != 0) {
+		print_message("there is no ../shared beside the checkout\n");
+		skip();
+	}
+	return FORMAT("%s/%s", samples, relative);
+}
+
+static inline struct slice text_of(const char *path)
+{
+	struct buffer text = buffer_with_limit(MIB);
+	assert_accepted(file_read(path, &text, &err), path);
+	return contents_of(&text);
 }
 
 /* `line` is "METHOD TARGET". Each of `fields` ends in CRLF. */

@@ -1,30 +1,10 @@
 /* The samples published with the GraphQL and MCP specifications. */
-#include "common/file.h"
 #include "inspect/graphql.h"
 #include "inspect/mcp.h"
 #include "tests/unit/inspect_support.h"
 
 #include <glob.h>
 #include <jansson.h>
-
-/* `make check` sets srcdir. */
-static const char *sample_path(const char *relative)
-{
-	const char *checkout = getenv("srcdir"),
-		   *samples = FORMAT("%s/../shared/vectors", checkout ? checkout : ".");
-	if (access(samples, F_OK) != 0) {
-		print_message("there is no ../shared beside the checkout\n");
-		skip();
-	}
-	return FORMAT("%s/%s", samples, relative);
-}
-
-static struct slice text_of(const char *path)
-{
-	struct buffer text = buffer_with_limit(MIB);
-	assert_accepted(file_read(path, &text, &err), path);
-	return contents_of(&text);
-}
 
 TEST(kitchen_sinks_parse_but_need_an_operation_name)
 {

@@ -174,6 +174,10 @@ class Postern:
         """Starts a sandbox that takes one script after another, through sh()."""
         return self.start(["sh"], **options)
 
+    def outputs(self):
+        """All that each command has written so far."""
+        return [output.data for running in self._started for output in (running.stdout, running.stderr)]
+
     def close(self):
         for running in self._started:
             running.close()
