@@ -59,12 +59,13 @@ bool git_config_read(const char *path, git_config_visitor *visit, void *context)
 		return false;
 	struct slice rest = buffer_slice(&text), line;
 	slice_skip(&rest, SLICE("\xef\xbb\xbf"));
+	bool continued = slice_find(rest, SLICE("\\\n"), NULL) || slice_find(rest, SLICE("\\\r\n"), NULL);
 	for (struct git_setting setting = { .section = SLICE_EMPTY }; rest.len;) {
 		slice_cut(&rest, '\n', &line);
 		if (parse_line(line, &setting))
 			visit(context, &setting);
 	}
-	return true;
+	return !continued;
 }
 
 bool git_setting_is(const struct git_setting *setting, const char *key)

@@ -9,8 +9,8 @@ struct git_setting {
 
 typedef void git_config_visitor(void *context, const struct git_setting *setting);
 
-/* A continued line is taken for one more setting, so nothing can hide in one. Returns false if the file
- * exists but is no regular file, is too large or cannot be read. */
+/* Returns false if settings may have been missed or misread: the file has a continued line, or it exists but
+ * is no regular file, is too large or cannot be read. */
 bool git_config_read(const char *path, git_config_visitor *visit, void *context);
 
 /* `key` is SECTION.NAME, or SECTION.* for every name. */

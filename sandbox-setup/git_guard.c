@@ -169,7 +169,8 @@ void git_guard_plan(struct plan *plan)
 			continue;
 		const char *dot_git = view_printf(view, "%s/.git", entry->path);
 		struct stat status;
-		if (lstat(dot_git, &status) != 0)
+		char real[PATH_MAX];
+		if (stat(dot_git, &status) != 0 || !realpath(dot_git, real) || !view_can_write(view, real))
 			continue;
 		if (S_ISDIR(status.st_mode))
 			protect_repository(view, dot_git, entry->path);

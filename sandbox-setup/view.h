@@ -29,9 +29,9 @@ enum view_kind {
 
 struct view_entry {
 	struct view_entry *next; /* sorted by path, so parents come first */
-	enum view_kind kind;
 	const char *path, *source;
 	struct slice content;
+	enum view_kind kind;
 	mode_t mode; /* permissions; a share's also has its source's type */
 	bool writable;
 	bool devices; /* device nodes can be opened */

@@ -31,7 +31,7 @@ void walk_tree(const char *root, size_t limit, walk_visitor *visit, void *contex
 		AUTO(closedirp)
 		DIR *directory = slice_to_string(next, path, sizeof path) ? opendir(path) : NULL;
 		buffer_consume(&queue, next.len + 1);
-		for (const struct dirent *entry; (entry = walk_next(directory));) {
+		for (const struct dirent *entry; directory && (entry = walk_next(directory));) {
 			struct walk_step step = { path, dirfd(directory), entry->d_name, entry->d_type };
 			if (visit(context, &step) && step.type == DT_DIR && queued++ < limit)
 				buffer_printf(&queue, "%s/%s%c", path, step.name, '\0');

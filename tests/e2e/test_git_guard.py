@@ -62,6 +62,7 @@ ATTEMPTS = {
         "rm -r .git/hooks", "mkdir -p .git/hooks && " + PLANT.format(".git/hooks/pre-commit"), COMMIT),
     "hook in core.hooksPath": (
         "mkdir .husky; git config core.hooksPath .husky", PLANT.format(".husky/pre-commit"), COMMIT),
+    "config behind a link": ("mv .git real; ln -s real .git", f"git config {MONITOR}", "git status"),
     "config": ("", f"git config {MONITOR}", "git status"),
     "included config": ("touch more; git config include.path ../more", f"git config -f more {MONITOR}", "git status"),
     "replaced .git": (
@@ -77,6 +78,9 @@ ATTEMPTS = {
         "git status; :"),
     "nested repository's config": (
         "", f"git clone -q . a/b && git add a/b && git -C a/b config {MONITOR}", "git status"),
+    "setting behind a continued line": (
+        "", r"git clone -q . a && printf '[core]\neol = x\\\n[index]\nfsmonitor = touch ~/ran\n' >>a/.git/config",
+        "git -C a status"),
     "nested repository's hook": (
         "", "git clone -q . a && " + PLANT.format("a/.git/hooks/pre-commit"), f"cd a; {COMMIT}"),
     "worktree's config": (
