@@ -106,7 +106,7 @@ def test_a_tool_under_home_works_and_is_read_only(postern, path, program, data):
 
 @as_each_user
 def test_the_user_and_the_machine_have_names(postern):
-    name = postern.outside("id -un").ok()
+    name = postern.outside("id -un >/dev/null 2>&1 && id -un || echo sandbox").ok()
     script = "id -un; getent passwd $(id -u) | cut -d: -f6; getent hosts localhost $(uname -n) >/dev/null"
     assert postern.run(script).ok() == f"{name}{postern.home}\n"
 

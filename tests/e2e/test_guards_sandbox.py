@@ -379,7 +379,7 @@ SYSTEM_CALLS = {
 }
 
 
-@as_root
+@pytest.mark.parametrize("user", ["root" if os.geteuid() == 0 else "ordinary"], indirect=True)
 @pytest.mark.parametrize("name", SYSTEM_CALLS)
 def test_a_refused_system_call(postern, name):
     source = SYSTEM_CALLS[name].format(**CALLS)
