@@ -1,6 +1,7 @@
 /* `postern policy check`: explains one decision without touching the network. */
 #include "cli/commands.h"
 #include "cli/policy.h"
+#include "cli/presets.h"
 
 #include "common/file.h"
 #include "common/text.h"
@@ -21,6 +22,7 @@ static const char usage[] =
 	"Says what a policy decides about a request or a connection, and why. Nothing is sent.\n\n"
 	"  --policy FILE          A policy *\n"
 	"  --allow HOST[:PORT]    As in `postern run` *\n"
+	"  --preset NAME          Likewise *\n"
 	"  --binary PATH          The program that asks; without it, only rules for every program apply\n"
 	"  --ancestor PATH        A program that started it, nearest first *\n"
 	"  --address IP           An address that the host resolves to *\n"
@@ -35,7 +37,7 @@ static const char usage[] =
 
 struct check {
 	struct arena arena;
-	struct policy_bundle *bundle;
+	struct run_options rules; /* gathered as `postern run` would */
 	struct trial trial;
 	struct program_image images[PROGRAM_MAX_IMAGES];
 	size_t ancestor_count;
@@ -88,10 +90,13 @@ static bool take_option(struct check *check, int option, const char *value, stru
 	switch (option) {
 	case 'p':
 		check->has_rules = true;
-		return policy_bundle_add_file(check->bundle, value, err);
+		return policy_bundle_add_file(check->rules.bundle, value, err);
 	case 'a':
 		check->has_rules = true;
-		return policy_bundle_add_allow(check->bundle, value, err);
+		return policy_bundle_add_allow(check->rules.bundle, value, err);
+	case 'P':
+		check->has_rules = true;
+		return presets_choose(&check->rules, value, err);
 	case 'b':
 		trial->program.identity = PROGRAM_KNOWN;
 		return take_image(check, 0, value, err);
@@ -122,12 +127,19 @@ static bool take_option(struct check *check, int option, const char *value, stru
 static bool take_options(struct check *check, int argc, char **argv, struct error *err)
 {
 	static const struct option options[] = {
-		{ "policy", required_argument, NULL, 'p' },  { "allow", required_argument, NULL, 'a' },
-		{ "binary", required_argument, NULL, 'b' },  { "ancestor", required_argument, NULL, 'A' },
-		{ "address", required_argument, NULL, 'i' }, { "header", required_argument, NULL, 'H' },
-		{ "body", required_argument, NULL, 'd' },    { "message", required_argument, NULL, 'm' },
-		{ "json", no_argument, NULL, 'j' },          { "batch", no_argument, NULL, 'B' },
-		{ "help", no_argument, NULL, 'h' },          { 0 },
+		{ "policy", required_argument, NULL, 'p' },
+		{ "allow", required_argument, NULL, 'a' },
+		{ "preset", required_argument, NULL, 'P' },
+		{ "binary", required_argument, NULL, 'b' },
+		{ "ancestor", required_argument, NULL, 'A' },
+		{ "address", required_argument, NULL, 'i' },
+		{ "header", required_argument, NULL, 'H' },
+		{ "body", required_argument, NULL, 'd' },
+		{ "message", required_argument, NULL, 'm' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "batch", no_argument, NULL, 'B' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
 	};
 	for (int option; (option = getopt_long(argc, argv, ":H:d:h", options, NULL)) != -1;) {
 		if (option == '?' || option == ':')
@@ -197,7 +209,7 @@ static bool take_subject(struct check *check, int count, char **words, struct er
 		check->addresses[trial->address_count++] = trial->host;
 	trial->addresses = check->addresses;
 	trial->has_addresses = trial->address_count > 0;
-	return policy_bundle_finish(check->bundle, true, err);
+	return presets_apply(&check->rules, err) && policy_bundle_finish(check->rules.bundle, true, err);
 }
 
 /* In YAML's flow style, cut short where it nests deeply. */
@@ -264,7 +276,7 @@ static int run(struct check *check, int argc, char **argv)
 	AUTO(buffer_free) struct buffer out = buffer_with_limit(TRIAL_MEMORY);
 	struct trial_result result;
 	struct error err;
-	bool ok = (check->bundle || error_memory(&err)) && take_options(check, argc, argv, &err);
+	bool ok = (check->rules.bundle || error_memory(&err)) && take_options(check, argc, argv, &err);
 	if (ok && check->wants_help) {
 		fputs(usage, stdout);
 		return EXIT_SUCCESS;
@@ -278,8 +290,11 @@ static int run(struct check *check, int argc, char **argv)
 		report("%s", err.cause);
 		return EXIT_USAGE;
 	}
-	command_policy_report_warnings(check->bundle);
-	trial_run(policy_bundle_policy(check->bundle), &check->trial, true, &check->arena, &result);
+	command_policy_report_warnings(check->rules.bundle);
+	trial_run(policy_bundle_policy(check->rules.bundle), &check->trial, true, &check->arena, &result);
+	if (check->trial.program.identity != PROGRAM_KNOWN &&
+	    strcmp(result.decision.code, "binary_not_allowed") == 0)
+		report("say which program asks, with --binary PATH");
 	(check->wants_json ? trial_write_json : explain)(&result, &out);
 	return file_write_all(STDOUT_FILENO, buffer_slice(&out)) && result.decision.verdict ? EXIT_SUCCESS
 											    : EXIT_FAILURE;
@@ -288,10 +303,11 @@ static int run(struct check *check, int argc, char **argv)
 int command_policy_check(int argc, char **argv)
 {
 	struct check check = { .arena = arena_with_limit(TRIAL_MEMORY),
-			       .bundle = policy_bundle_new(),
+			       .rules = { .arena = arena_with_limit(TRIAL_MEMORY),
+					  .bundle = policy_bundle_new() },
 			       .trial.program.identity = PROGRAM_ANONYMOUS };
 	int status = run(&check, argc, argv);
-	policy_bundle_free(check.bundle);
+	run_options_free(&check.rules);
 	arena_free(&check.arena);
 	return status;
 }

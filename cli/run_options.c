@@ -11,18 +11,7 @@ enum { MAX_NAME_LEN = 63, RECONNECT_SECONDS = 60 };
 bool run_options_append(struct run_options *options, struct policy_strings *list, const char *item,
 			struct error *err)
 {
-	/* It is full whenever its count is zero or a power of two. */
-	if (!(list->count & (list->count - 1))) {
-		const char **items =
-			arena_array(&options->arena, size_max(1, 2 * list->count), sizeof *items);
-		if (!items)
-			return error_memory(err);
-		for (size_t i = 0; i < list->count; i++)
-			items[i] = list->items[i];
-		list->items = items;
-	}
-	list->items[list->count++] = item;
-	return true;
+	return policy_strings_add(list, item, &options->arena) || error_memory(err);
 }
 
 static bool take_policy(struct run_options *options, const char *path, struct error *err)

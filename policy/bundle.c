@@ -57,9 +57,9 @@ bool policy_bundle_add_allow(struct policy_bundle *bundle, const char *host_port
 	return policy_add_source(bundle->policy, SOURCE_ALLOW, SLICE_EMPTY, slice_of_string(host_port), err);
 }
 
-/* `string` ends in a NUL. The list has room for a power of two. */
-static bool add_string(struct arena *arena, struct policy_strings *list, struct slice string)
+bool policy_strings_add(struct policy_strings *list, const char *string, struct arena *arena)
 {
+	/* It is full whenever its count is zero or a power of two. */
 	if (!(list->count & (list->count - 1))) {
 		const char **larger = arena_array(arena, 2 * list->count + 1, sizeof *larger);
 		if (!larger)
@@ -68,8 +68,14 @@ static bool add_string(struct arena *arena, struct policy_strings *list, struct 
 			memcpy(larger, list->items, list->count * sizeof *larger);
 		list->items = larger;
 	}
-	list->items[list->count++] = (const char *)string.at;
+	list->items[list->count++] = string;
 	return true;
+}
+
+/* `string` is followed by a NUL. */
+static bool add_string(struct arena *arena, struct policy_strings *list, struct slice string)
+{
+	return policy_strings_add(list, (const char *)string.at, arena);
 }
 
 static bool add_strings(struct arena *arena, struct policy_strings *list, struct conf_list strings)

@@ -39,6 +39,9 @@ struct policy_strings {
 	size_t count;
 };
 
+/* The list borrows the string. False when the arena runs out. */
+MUST_CHECK bool policy_strings_add(struct policy_strings *list, const char *string, struct arena *arena);
+
 /* What the sources ask of the sandbox. */
 struct policy_sandbox {
 	bool has_filesystem_policy;

@@ -160,7 +160,7 @@ static bool settle_addresses(struct judging *j)
 	bool named = false, named_openly = false, public_only = false;
 	for (size_t i = 0; i < out->endpoint_count; i++) {
 		const struct policy_endpoint *e = out->endpoints[i];
-		bool is_exact = slice_equal(e->host, out->host);
+		bool is_exact = slice_equal(e->host, out->host) && !slice_has_byte(e->host, '*');
 		if (e->bad_address.len) {
 			decision_credit(&out->decision, e, NULL);
 			decision_deny(&out->decision, j->arena, "bad_allowed_ips",

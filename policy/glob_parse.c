@@ -179,6 +179,11 @@ struct expansion {
 	struct tokens chosen;
 };
 
+static bool is_comma(const struct tokens *pattern, size_t at)
+{
+	return at < pattern->count && pattern->items[at] == COMMA;
+}
+
 /* The COMMA or CLOSE that ends the alternative after `at`. */
 static size_t alternative_end(const struct tokens *pattern, size_t at)
 {
@@ -199,14 +204,14 @@ static bool expand(struct expansion *e, size_t at)
 		if (token == OPEN) {
 			size_t kept = e->chosen.count;
 			/* Every alternative but the last is a branch; this call goes on with the last. */
-			for (size_t end; e->pattern->items[end = alternative_end(e->pattern, at)] == COMMA;
+			for (size_t end; is_comma(e->pattern, end = alternative_end(e->pattern, at));
 			     at = end) {
 				if (++e->alternatives >= GLOB_MAX_ALTERNATIVES || !expand(e, at + 1))
 					return false;
 				e->chosen.count = kept;
 			}
 		} else if (token == COMMA) {
-			while (e->pattern->items[at] == COMMA)
+			while (is_comma(e->pattern, at))
 				at = alternative_end(e->pattern, at);
 		} else if (token != CLOSE) {
 			e->chosen.items[e->chosen.count++] = token;

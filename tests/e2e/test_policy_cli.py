@@ -174,6 +174,16 @@ def test_a_symlink_in_a_policy_stands_for_its_target(postern):
     assert verdicts(postern, linked, ask()) == "deny"
 
 
+def test_check_takes_presets(postern):
+    statuses = [postern.cli("policy", "check", "--preset", "npm", "--binary", "/opt/node", method,
+                            "https://registry.npmjs.org/@a%2fb").status for method in ("GET", "PUT")]
+    assert statuses == [0, 1]
+
+
+def test_a_name_that_spells_out_a_wildcard_is_not_an_exact_host(postern):
+    assert verdicts(postern, policy(endpoint("*.a.test")), ask(host="*.a.test", addresses=["10.0.0.1"])) == "deny"
+
+
 def test_sha256_pins_an_executable(postern):
     for digest, code in (hashlib.sha256(Path(CURL).read_bytes()).hexdigest(), "allowed"), ("0" * 64, "hash_mismatch"):
         pinned = policy(endpoint("api.test"), binaries=[{"path": CURL, "sha256": digest}])
