@@ -97,7 +97,8 @@ def play(shell: "subprocess.Popen[str]", step: Step) -> bool:
             sys.exit("The sandbox ended early.")
         output += line
     show(output)
-    show(f"[the server received: {'; '.join(received) or 'nothing'}]")
+    if "https:" in step.script:
+        show(f"[the server received: {'; '.join(received) or 'nothing'}]")
     expected = [f"GET /repos/octo/hello, Authorization: Bearer {TOKEN}"] if step.reaches_server else []
     return received == expected and TOKEN not in output
 
@@ -125,7 +126,8 @@ def demonstrate(postern: str, directory: Path) -> bool:
         print("\nAt exit, Postern sums up what it denied.")
         show(f"sandbox$ exit\n{shell.communicate()[0]}")
     print("\nEach decision is one line of the log.")
-    show("$ postern log\n" + subprocess.check_output([*launch, "log"], cwd=work, env=env, text=True))
+    show("$ postern log")
+    show(subprocess.check_output([*launch, "log", "--text"], cwd=work, env=env, text=True))
     print(f"\nThe only name that the DNS server was asked for: {', '.join(sorted(dns.names))}")
     return all(outcomes) and dns.names == {HOST}
 

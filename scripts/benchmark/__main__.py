@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -42,9 +41,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="postern-bench-") as name:
         directory = Path(name)
         directory.chmod(0o755)
-        postern = Path(shutil.copy(os.environ["POSTERN"], directory / "postern"))
         seal.seal(directory)
-        with Bed(directory, postern, options.rounds, options.seconds) as bed:
+        with (seal.installed_postern(os.environ["POSTERN"], directory) as postern,
+              Bed(directory, postern, options.rounds, options.seconds) as bed):
             bed.start_origin()
             print(f"Proxies run on CPU {bed.proxy_cpu}, clients and the origin on CPU {bed.load_cpu}. "
                   f"Figures are medians of {bed.rounds} rounds.")

@@ -94,8 +94,7 @@ class Bed(contextlib.ExitStack):
         self.ca = Authority(directory / "tls")
         self.certificate = self.ca.issue(*ADDRESSES)
         # Not through $OPENSSL_CONF, which would cost the clients their identity.
-        (directory / "tls/openssl.cnf").write_text(OPENSSL_CONF)
-        subprocess.run(["mount", "--bind", directory / "tls/openssl.cnf", "/etc/ssl/openssl.cnf"], check=True)
+        seal.replace_file(directory, "/etc/ssl/openssl.cnf", OPENSSL_CONF)
         self.env = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "TOKEN": TOKEN}
         dns = Dns()
         for name, address in ADDRESSES.items():
@@ -108,9 +107,9 @@ class Bed(contextlib.ExitStack):
         return path
 
     def spawn(self, command: Sequence[str | Path], cpu: int, cwd: Path, user: seal.User = seal.ORDINARY,
-              **env: str) -> "subprocess.Popen[str]":
+              stderr: int | None = None, **env: str) -> "subprocess.Popen[str]":
         return subprocess.Popen(["taskset", "-c", str(cpu), *seal.as_user(user), *command], cwd=cwd, text=True,
-                                env={**self.env, **env}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                                env={**self.env, **env}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr)
 
     def start_origin(self) -> None:
         """nginx, which refuses any request without the real token, so that no proxy can skip setting it."""

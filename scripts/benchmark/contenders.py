@@ -153,7 +153,7 @@ def postern(bed: Bed, origin: str) -> Contender:
     policy.write_text(POLICY.format(host=origin))
     shell = bed.spawn([bed.postern, "run", "--policy", policy, "--secret", f"TOKEN@{origin}", "--upstream-ca",
                        bed.ca.path, "--", "sh"],
-                      bed.proxy_cpu, contender.work, HOME=str(contender.directory / "home"))
+                      bed.proxy_cpu, contender.work, stderr=subprocess.STDOUT, HOME=str(contender.directory / "home"))
     contender.attach(shell, shell)
     return contender
 

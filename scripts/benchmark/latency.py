@@ -7,7 +7,7 @@ from . import report
 from .bed import SMALL, SMALL_SIZE, Bed
 from .contenders import Contender, direct, line_up
 from .throughput import H2LOAD
-from .turns import take_turns
+from .turns import TURN, take_turns
 
 
 def check(output: str) -> None:
@@ -21,7 +21,8 @@ def percentiles(contender: Contender) -> list[float]:
     log = contender.work / "requests.tsv"
     microseconds = [int(line.split()[2]) for line in log.read_text().splitlines()]
     log.unlink()
-    return quantiles(microseconds, n=100)
+    # A request that waited through the others' turns says nothing about this proxy.
+    return quantiles([time for time in microseconds if time < TURN * 1e6], n=100)
 
 
 def measure(bed: Bed) -> None:

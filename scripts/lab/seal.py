@@ -1,10 +1,13 @@
 """Moves a program into network and mount namespaces of its own, with no route out."""
 
+import contextlib
 import ctypes
 import os
+import shutil
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +41,26 @@ def gain_capabilities() -> None:
     if os.geteuid() != 0 and "POSTERN_LAB_USER_NAMESPACE" not in os.environ:
         os.environ["POSTERN_LAB_USER_NAMESPACE"] = "1"
         os.execvp("unshare", ["unshare", "--map-current-user", "--keep-caps", sys.executable, *sys.orig_argv[1:]])
+
+
+def apparmor_restricts_namespaces() -> bool:
+    """As on Ubuntu 24.04, where an ordinary user's program needs a profile to make a user namespace."""
+    setting = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+    return setting.exists() and setting.read_text() == "1\n"
+
+
+@contextlib.contextmanager
+def installed_postern(source: str | Path, directory: Path) -> Iterator[Path]:
+    """A copy that the ordinary user can reach and run, and that a rebuild does not disturb."""
+    postern = Path(shutil.copy(source, directory / "postern"))
+    with contextlib.ExitStack() as stack:
+        if os.geteuid() == 0 and apparmor_restricts_namespaces():
+            profile = directory / "apparmor-profile"
+            text = subprocess.check_output([postern, "doctor", "--apparmor"], text=True)
+            profile.write_text(text.replace("profile postern ", f"profile postern-lab-{os.getpid()} "))
+            run("apparmor_parser", "--skip-cache", "--add", profile)
+            stack.callback(run, "apparmor_parser", "--remove", profile)
+        yield postern
 
 
 def as_user(user: User) -> list[str]:

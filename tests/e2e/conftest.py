@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -44,9 +43,9 @@ def sealed():
 
 @pytest.fixture(scope="session")
 def binary(sealed):
-    """A copy of $POSTERN, which an ordinary user can reach and a rebuild does not disturb."""
     (sealed / "bin").mkdir()
-    return Path(shutil.copy(os.environ.get("POSTERN", REPOSITORY / "postern"), sealed / "bin/postern"))
+    with seal.installed_postern(os.environ.get("POSTERN", REPOSITORY / "postern"), sealed / "bin") as path:
+        yield path
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import CURL, REPOSITORY, as_each_user, assert_no_sanitizer_report, wait_until
+from lab import seal
 
 pytestmark = as_each_user
 
@@ -113,6 +114,8 @@ def test_nothing_leaves_once_the_proxy_is_killed(shell, github, dns):
 
 
 def test_the_demonstration_goes_as_it_says(postern):
+    if postern.user != seal.ROOT and seal.apparmor_restricts_namespaces():
+        pytest.skip("here only root can make the demonstration's namespaces")
     package = postern.mkdir("scripts")
     subprocess.run(["cp", "-r", REPOSITORY / "scripts/lab", REPOSITORY / "scripts/demo.py", package], check=True)
     output = postern.outside([sys.executable, "-Bm", "demo"], cwd=package, env={"POSTERN": postern.binary}).ok()
