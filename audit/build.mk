@@ -15,3 +15,4 @@ libpostern_a_SOURCES += audit/search.c audit/search.h
 libpostern_a_SOURCES += audit/summary.c audit/summary.h
 libpostern_a_SOURCES += audit/tally.c audit/tally.h
 libpostern_a_SOURCES += audit/verify.c audit/verify.h
+check_PROGRAMS += tests/unit/test_audit

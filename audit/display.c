@@ -5,7 +5,7 @@
 #include <time.h>
 
 /* From this width a row has room for its milliseconds, duration and sizes. */
-enum { WIDE_TERMINAL = 120, LONGEST_REASON = 600, KEY_WIDTH = 16 };
+enum { WIDE_TERMINAL = 120, USUAL_NAME = 12, LONGEST_REASON = 600, KEY_WIDTH = 16 };
 
 static enum paint_colour decision_colour(const struct audit_entry *entry)
 {
@@ -47,7 +47,7 @@ static void paint_time(struct display *display, struct painter *painter, struct 
 static void paint_growing(struct painter *painter, enum paint_colour colour, struct slice text, size_t *width,
 			  size_t most)
 {
-	*width = size_min(most, size_max(size_max(*width, 8), text.len));
+	*width = size_min(most, size_max(size_max(*width, USUAL_NAME), text.len));
 	paint_left(painter, colour, text.len ? text : SLICE("-"), *width);
 }
 
@@ -152,7 +152,7 @@ static void paint_value(struct painter *painter, struct audit_entry *entry, stru
 {
 	struct json_view name, item = { 0 };
 	while (json_view_next(value, &item) || json_view_next_member(value, &name, &item)) {
-		paint_move_to(painter, KEY_WIDTH + 2);
+		paint_move_to(painter, KEY_WIDTH);
 		if (json_view_kind(value) == JSON_VIEW_OBJECT) {
 			paint_within(painter, PAINT_PLAIN, audit_entry_decode(entry, name), 40);
 			paint(painter, PAINT_DIM, SLICE("="));
@@ -173,7 +173,6 @@ void display_in_full(struct painter *painter, struct audit_entry *entry)
 	display_target(painter, entry);
 	paint_end_line(painter);
 	if (audit_entry_has(entry, AUDIT_REASON)) {
-		paint_move_to(painter, 2);
 		paint_folded(painter, PAINT_BOLD, audit_entry_text(entry, AUDIT_REASON));
 		paint_end_line(painter);
 	}
@@ -183,7 +182,6 @@ void display_in_full(struct painter *painter, struct audit_entry *entry)
 		enum audit_key key = audit_key_named(text);
 		if (key == AUDIT_REASON || key == AUDIT_VERSION || key == AUDIT_CHAIN)
 			continue;
-		paint_move_to(painter, 2);
 		paint_left(painter, PAINT_DIM, text, KEY_WIDTH - 1);
 		paint_value(painter, entry, value);
 	}

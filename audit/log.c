@@ -34,6 +34,7 @@ static void fail(struct audit_log *log)
 		return;
 	error_errno(&log->failure, "the decision log cannot be written");
 	log->failed = true;
+	report("all traffic is denied from now on, because %s", log->failure.cause);
 }
 
 /* Records are written after the fact, so a request would get out before the first write failed. */
@@ -142,7 +143,7 @@ int audit_log_directory_fd(const struct audit_log *log)
 bool audit_log_reopen(struct audit_log *log, struct error *err)
 {
 	pthread_mutex_lock(&log->lock);
-	bool is_open = !log->is_regular || open_current(log) ||
+	bool is_open = log->rotation.directory < 0 || open_current(log) ||
 		       error_errno(err, "cannot reopen the log %s", log->rotation.name);
 	if (is_open) {
 		log->failed = false;

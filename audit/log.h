@@ -44,5 +44,5 @@ MUST_CHECK bool audit_log_reopen(struct audit_log *log, struct error *err);
  * as a failed write. */
 void audit_log_append(struct audit_log *log, struct buffer *batch);
 
-/* NULL, or why a write failed. From then on nothing may be allowed. */
+/* NULL, or why a write failed, which standard error was told. From then on nothing may be allowed. */
 const struct error *audit_log_failure(const struct audit_log *log);

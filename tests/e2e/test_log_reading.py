@@ -203,7 +203,7 @@ def test_why_shows_a_decisions_last_record_in_full(postern):
     postern.write("log", lines([opened, *SAMPLE, ended]))
     shown = postern.cli("why", "mnpqrs", "--log", "log").ok()
     assert shown.startswith("allow  GET api.test/\n")
-    assert all(re.search(rf"^  {line}$", shown, re.M) for line in (
+    assert all(re.search(rf"^{line}$", shown, re.M) for line in (
         "sha256 +" + "9f" * 32, "labels +team=web", "later_key +7", "bytes_received +12345"))
     assert json.loads(postern.cli("why", ended["id"], "--json", "--log", "log").ok()) == ended
 
