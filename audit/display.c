@@ -150,7 +150,7 @@ void display_row(struct display *display, struct painter *painter, struct audit_
 /* Each item of a list, and each member of an object, has a line. */
 static void paint_value(struct painter *painter, struct audit_entry *entry, struct json_view value)
 {
-	struct json_view name, item = { 0 };
+	struct json_view name = { 0 }, item = { 0 };
 	while (json_view_next(value, &item) || json_view_next_member(value, &name, &item)) {
 		paint_move_to(painter, KEY_WIDTH);
 		if (json_view_kind(value) == JSON_VIEW_OBJECT) {

@@ -94,8 +94,11 @@ struct audit_log *audit_log_open(const struct audit_log_options *options, struct
 	return MOVE(log);
 }
 
-char *audit_log_default_path(struct error *err)
+char *audit_log_default_path(bool creates_directory, struct error *err)
 {
+	AUTO(freep) char *directory = file_state_path("log", err);
+	if (!directory || (creates_directory && !file_make_directories(directory, err)))
+		return NULL;
 	return file_state_path("log/decisions.jsonl", err);
 }
 
@@ -108,13 +111,11 @@ static bool read_size_variable(const char *name, uint64_t *size, struct error *e
 
 struct audit_log *audit_log_open_default(struct error *err)
 {
-	AUTO(freep) char *directory = file_state_path("log", err);
-	AUTO(freep) char *path = audit_log_default_path(err);
+	AUTO(freep) char *path = audit_log_default_path(true, err);
 	struct audit_log_options options = { .path = path,
 					     .rotate_size = AUDIT_LOG_ROTATE_SIZE,
 					     .keep_size = AUDIT_LOG_KEEP_SIZE };
-	if (!directory || !path || !file_make_directories(directory, err) ||
-	    !read_size_variable("POSTERN_LOG_ROTATE_SIZE", &options.rotate_size, err) ||
+	if (!path || !read_size_variable("POSTERN_LOG_ROTATE_SIZE", &options.rotate_size, err) ||
 	    !read_size_variable("POSTERN_LOG_KEEP_SIZE", &options.keep_size, err))
 		return NULL;
 	return audit_log_open(&options, err);

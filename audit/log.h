@@ -22,7 +22,7 @@ struct audit_log_options {
 struct audit_log *audit_log_open_default(struct error *err);
 
 /* The caller frees it. */
-char *audit_log_default_path(struct error *err);
+char *audit_log_default_path(bool creates_directory, struct error *err);
 
 /* Creates the file for its owner alone if it is missing. On a disk that is already full, the log starts out
  * failed. */

@@ -219,7 +219,7 @@ int log_options_parse(struct log_options *options, enum log_command command, int
 
 struct audit_reader *log_open(const struct log_options *options, uint64_t last_bytes, struct error *err)
 {
-	AUTO(freep) char *usual = options->path ? NULL : audit_log_default_path(err);
+	AUTO(freep) char *usual = options->path ? NULL : audit_log_default_path(options->follows, err);
 	struct audit_reader_options wanted = { options->path ? options->path : usual, options->follows,
 					       last_bytes };
 	if (!wanted.path)

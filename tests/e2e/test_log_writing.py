@@ -73,8 +73,8 @@ def test_records_are_versioned_and_hold_no_query_value_or_secret(postern, net):
 
 def test_many_runs_share_the_default_log_and_its_chain_across_rotations(postern, net):
     net.https("api.test")
-    postern.mkdir(postern.state / "log")
     follower = postern.spawn([postern.binary, "log", "-f"])
+    follower.stderr.read_until("waiting for")
     script = "for i in $(seq 10); do curl -s \"https://api.test/$i/[1-20]\"; done"
     runs = [postern.start(script, policy=READS, log=False, env=SMALL_FILES) for _ in range(4)]
     for run in runs:

@@ -94,7 +94,7 @@ static struct verification verified(const char *path)
 static void a_write_cut_at_any_byte_verifies_before_and_after_the_next(void **state)
 {
 	const char *path = *state;
-	struct stat status;
+	struct stat status = { 0 };
 	assert_true(append(path, 2) && stat(path, &status) == 0);
 	for (int kept = 0; kept <= status.st_size; kept++) {
 		FILE *file = fopen(path, "w");
