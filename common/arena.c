@@ -10,7 +10,7 @@ struct arena_block {
 	max_align_t bytes[];
 };
 
-#define SMALLEST_BLOCK (4 * KIB)
+#define SMALLEST_BLOCK 512
 #define LARGEST_SHARED_BLOCK MIB
 
 struct arena arena_on(max_align_t *space, size_t size, size_t limit)

@@ -79,6 +79,15 @@ void buffer_consume(struct buffer *b, size_t n)
 		b->start = b->end = 0;
 }
 
+bool buffer_prepend(struct buffer *b, struct slice bytes)
+{
+	if (!bytes.len || bytes.len > b->start)
+		return !bytes.len;
+	b->start -= bytes.len;
+	memcpy(b->memory + b->start, bytes.at, bytes.len);
+	return true;
+}
+
 void buffer_truncate(struct buffer *b, size_t len)
 {
 	b->end = b->start + size_min(len, buffer_len(b));

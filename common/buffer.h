@@ -78,6 +78,9 @@ const char *buffer_string(struct buffer *b);
 /* Drops bytes from the front. */
 void buffer_consume(struct buffer *b, size_t n);
 
+/* Puts bytes at the front, if consumed ones have left room there. */
+MUST_CHECK bool buffer_prepend(struct buffer *b, struct slice bytes);
+
 /* Keeps only the first `len` bytes. */
 void buffer_truncate(struct buffer *b, size_t len);
 

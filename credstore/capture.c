@@ -139,7 +139,7 @@ struct filter *capture_filter_new(struct credential_use *use, struct filter *sou
 		return NULL;
 	}
 	*self = (struct capture_filter){
-		{ capture_step, capture_free }, use, source, buffer_for_secrets(MAX_REPLY)
+		{ .step = capture_step, .free = capture_free }, use, source, buffer_for_secrets(MAX_REPLY)
 	};
 	return &self->filter;
 }

@@ -76,7 +76,7 @@ static size_t span(struct slice text, int (*is_member)(int))
 
 static int is_variable_byte(int byte)
 {
-	return isalnum(byte) || byte == '_';
+	return ascii_is_alphanumeric(byte) || byte == '_';
 }
 
 /* OpenShell puts v<revision>_ or s<64 hex digits>_ before the name. */
@@ -99,7 +99,8 @@ static bool read_openshell(struct slice text, size_t at, struct placeholder_mark
 	struct slice name = slice_first(rest, span(rest, is_variable_byte));
 	size_t start = at;
 	while (is_alias && start &&
-	       (isalnum(text.at[start - 1]) || slice_has_byte(SLICE("_.~-"), text.at[start - 1])))
+	       (ascii_is_alphanumeric(text.at[start - 1]) ||
+		slice_has_byte(SLICE("_.~-"), text.at[start - 1])))
 		start--;
 	*marker = (struct placeholder_marker){ start, text.len - rest.len + name.len,
 					       name.len ? without_revision(name) : SLICE("?") };

@@ -323,6 +323,16 @@ static bool scrub_step(struct filter *filter, struct slice *in, bool last, struc
 	return is_whole && (!(out->failed || self->held.failed) || error_memory(err));
 }
 
+static size_t scrub_passes(struct filter *filter, struct slice in)
+{
+	const struct scrub_filter *self = CONTAINER_OF(filter, struct scrub_filter, filter);
+	if (self->source || buffer_len(&self->held))
+		return 0;
+	size_t first_secret = in.len;
+	find(self->scrubber, in, &first_secret);
+	return size_min(first_secret, unfinished_tail(self->scrubber, in, 0));
+}
+
 static void scrub_free(struct filter *filter)
 {
 	struct scrub_filter *self = CONTAINER_OF(filter, struct scrub_filter, filter);
@@ -341,7 +351,7 @@ struct filter *scrubber_filter_new(const struct scrubber *scrubber, struct filte
 		return NULL;
 	}
 	*self = (struct scrub_filter){
-		{ scrub_step, scrub_free }, scrubber, source, buffer_for_secrets(MAX_NEEDLE)
+		{ scrub_step, scrub_free, scrub_passes }, scrubber, source, buffer_for_secrets(MAX_NEEDLE)
 	};
 	return &self->filter;
 }

@@ -353,7 +353,7 @@ struct filter *sigv4_chunk_filter_new(struct sigv4_signer *signer, struct arena 
 	struct chunk_filter *self = arena_alloc(arena, sizeof *self);
 	if (!self)
 		return NULL;
-	*self = (struct chunk_filter){ .filter = { chunk_step, chunk_free },
+	*self = (struct chunk_filter){ .filter = { .step = chunk_step, .free = chunk_free },
 				       .signer = signer,
 				       .chunk = buffer_with_limit(MAX_CHUNK + MAX_CHUNK_LINE + 2) };
 	return &self->filter;

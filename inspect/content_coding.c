@@ -111,6 +111,6 @@ struct filter *content_coding_decoder_new(enum content_coding coding)
 	struct decoder *d = malloc(sizeof *d);
 	if (!d)
 		return NULL;
-	*d = (struct decoder){ .filter = { decoder_step, decoder_free }, .coding = coding };
+	*d = (struct decoder){ .filter = { .step = decoder_step, .free = decoder_free }, .coding = coding };
 	return &d->filter;
 }

@@ -17,4 +17,7 @@ struct filter {
 	bool (*step)(struct filter *filter, struct slice *in, bool last, struct buffer *out,
 		     struct error *err);
 	void (*free)(struct filter *filter);
+	/* Optional, and saves a copy: how many bytes at the start of `in` need no step, as it would neither
+	 * change nor remember them. */
+	size_t (*passes)(struct filter *filter, struct slice in);
 };

@@ -54,7 +54,7 @@ struct filter *filter_chain_new(struct filter *first, struct filter *second)
 		return NULL;
 	}
 	*chain = (struct filter_chain){
-		{ step, chain_free }, first, second, buffer_for_secrets(BETWEEN_LIMIT)
+		{ .step = step, .free = chain_free }, first, second, buffer_for_secrets(BETWEEN_LIMIT)
 	};
 	return &chain->filter;
 }

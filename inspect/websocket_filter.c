@@ -217,7 +217,7 @@ struct filter *websocket_filter_new(enum websocket_direction direction, websocke
 	if (!f)
 		return NULL;
 	*f = (struct websocket_filter){
-		.filter = { step, filter_free },
+		.filter = { .step = step, .free = filter_free },
 		.direction = direction,
 		.judge = judge,
 		.context = context,

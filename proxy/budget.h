@@ -3,6 +3,8 @@
 
 #include "common/error.h"
 
+#include <stdatomic.h>
+
 struct budget {
 	_Atomic size_t used, limit;
 };
@@ -17,7 +19,11 @@ static inline bool budget_update(struct budget *budget, size_t *share, size_t by
 {
 	size_t before = *share;
 	*share = bytes - bytes % BUDGET_GRANULE;
-	return *share == before || (budget->used += *share - before) <= budget->limit || *share < before;
+	if (*share == before)
+		return true;
+	size_t change = *share - before;
+	return atomic_fetch_add(&budget->used, change) + change <= atomic_load(&budget->limit) ||
+	       *share < before;
 }
 
 static inline bool budget_error(const struct budget *budget, struct error *err)

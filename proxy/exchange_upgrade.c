@@ -268,8 +268,8 @@ bool exchange_start_upgrade(struct exchange *exchange, struct error *err)
 		return error_memory(err);
 	*upgrade = (struct upgrade){
 		.exchange = exchange,
-		.from_client = { step_client_bytes, free_from_client },
-		.from_server = { step_server, free_from_server },
+		.from_client = { .step = step_client_bytes, .free = free_from_client },
+		.from_server = { .step = step_server, .free = free_from_server },
 		.scratch = arena_with_limit(SCRATCH_LIMIT),
 		.rewritten = buffer_for_secrets(REWRITE_LIMIT),
 		.close_reason = buffer_with_limit(MIB),

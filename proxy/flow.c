@@ -64,11 +64,13 @@ static bool run_filter(struct flow *flow, struct slice *in, struct error *err)
 
 static bool pass(struct flow *flow, struct slice *in, struct error *err)
 {
-	if (flow->filter)
-		return (flow->filter_has_more && is_congested(flow)) || run_filter(flow, in, err);
-	deliver(flow, *in);
-	*in = SLICE_EMPTY;
-	return true;
+	struct filter *filter = flow->filter;
+	if (flow->filter_has_more)
+		return is_congested(flow) || run_filter(flow, in, err);
+	size_t unchanged = !filter ? in->len : filter->passes && in->len ? filter->passes(filter, *in) : 0;
+	deliver(flow, slice_first(*in, unchanged));
+	*in = slice_after(*in, unchanged);
+	return !filter || (unchanged && !in->len && !flow->has_ended) || run_filter(flow, in, err);
 }
 
 static bool hold(struct flow *flow, struct slice data, struct error *err)
