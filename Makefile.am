@@ -42,4 +42,5 @@ include credstore/build.mk
 include audit/build.mk
 include sandbox-setup/build.mk
 include proxy/build.mk
+include review/build.mk
 include cli/build.mk

@@ -5,6 +5,6 @@ postern_SOURCES += cli/run.c cli/run_options.c cli/run_options.h
 postern_SOURCES += cli/secret.c cli/secret.h cli/secret_add.c
 postern_SOURCES += cli/log.c cli/log_options.c cli/log_options.h cli/log_verify.c cli/log_why.c
 postern_SOURCES += cli/serve.c cli/serve_config.c cli/serve_config.h
-postern_SOURCES += cli/steer.c cli/proxies.c cli/proxies.h
+postern_SOURCES += cli/steer.c
 postern_SOURCES += cli/serve_children.c cli/serve_children.h
 postern_SOURCES += cli/presets.c cli/presets.h cli/inner_sandbox.c cli/inner_sandbox.h

@@ -1,11 +1,11 @@
 /* The commands for running sandboxes: ps, freeze, resume, stop, policy set and policy status. */
 #include "cli/commands.h"
 #include "cli/policy.h"
-#include "cli/proxies.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "proxy/control.h"
+#include "proxy/proxies.h"
 
 #include <pwd.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "cli/proxies.h"
+#include "proxy/proxies.h"
 
 #include "proxy/control.h"
 #include "proxy/rendezvous.h"
