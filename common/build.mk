@@ -13,3 +13,4 @@ libpostern_a_SOURCES += common/text.c common/text.h
 libpostern_a_SOURCES += common/wire.h
 libpostern_a_SOURCES += common/clock.h
 libpostern_a_SOURCES += common/units.c common/units.h
+check_PROGRAMS += tests/unit/test_common

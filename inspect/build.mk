@@ -33,3 +33,4 @@ check_PROGRAMS += tests/unit/test_denial
 check_PROGRAMS += tests/unit/test_http1
 check_PROGRAMS += tests/unit/test_http_message
 check_PROGRAMS += tests/unit/test_target
+check_PROGRAMS += tests/unit/test_sniff

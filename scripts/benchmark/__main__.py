@@ -9,13 +9,17 @@ from pathlib import Path
 
 from lab import seal
 
-from . import idle, latency, launch, log, policy, throughput
+from . import idle, latency, launch, log, policy, pool,  throughput
 from .bed import Bed
 
 WORKLOADS: dict[str, Callable[[Bed], None]] = {
     "keep-alive": throughput.keep_alive,
     "new": throughput.new_connections,
     "bulk": throughput.bulk,
+    "upload": throughput.upload,
+    "skip": throughput.tls_skip,
+    "calls": throughput.calls,
+    "pool": pool.measure,
     "h2": throughput.http2,
     "latency": latency.measure,
     "idle": idle.measure,

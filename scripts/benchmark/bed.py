@@ -17,8 +17,9 @@ from lab.dns import Dns
 TOKEN = "made-up-token-for-the-benchmark"
 # The origin under two names: one offers only HTTP/1.1, the other HTTP/2 too.
 ORIGIN_H1, ORIGIN_H2, PEER = "h1.bench.test", "h2.bench.test", "peer.bench.test"
-ADDRESSES = {ORIGIN_H1: f"{seal.PUBLIC}.1.1", ORIGIN_H2: f"{seal.PUBLIC}.1.2", PEER: f"{seal.PUBLIC}.1.3"}
-SMALL, LARGE = "/files/small", "/files/large"
+DISTANT = "distant.bench.test"
+ADDRESSES = {name: f"{seal.PUBLIC}.1.{number}" for number, name in enumerate((ORIGIN_H1, ORIGIN_H2, PEER, DISTANT), 1)}
+SMALL, LARGE, UPLOAD, CALL = "/files/small", "/files/large", "/files/upload", "/files/call"
 SMALL_SIZE = 1024
 
 # A system's own file may put P-384 first, which costs six times as much as X25519.
@@ -55,6 +56,8 @@ http {{
         ssl_certificate_key {certificate.key};
         root .;
         if ($http_authorization != "Bearer {token}") {{ return 401; }}
+        location = /files/upload {{ client_max_body_size 0; dav_methods PUT; }}
+        location = /files/call {{ default_type application/json; return 200 '{{"jsonrpc":"2.0","id":1,"result":{{}}}}'; }}
     }}
 }}
 """

@@ -18,10 +18,13 @@ POLICY = """
 version: 1
 network_policies:
   bench:
-    binaries: [{{path: /usr/bin/wrk}}, {{path: /usr/bin/h2load}}, {{path: /usr/bin/python3}}]
+    binaries: [{{path: /usr/bin/wrk}}, {{path: /usr/bin/h2load}}, {{path: /usr/bin/curl}}, {{path: /usr/bin/python3}}]
     endpoints:
-      - {{host: {host}, port: 443, protocol: rest, rules: [{{allow: {{method: GET, path: "/files/**"}}}}]}}
+      - {{host: {host}, port: 443, {rules}}}
 """
+REST = "protocol: rest, rules: [%s]" % ", ".join(
+    f'{{allow: {{method: {method}, path: "/files/**"}}}}' for method in ("GET", "PUT", "POST"))
+SKIP = "tls: skip"
 
 HAPROXY_CONF = """
 global
@@ -40,7 +43,7 @@ listen bench
     timeout client 600s
     timeout server 600s
     bind {address}:{port} ssl crt leaf.pem alpn h2,http/1.1 no-tls-tickets
-    http-request deny unless {{ hdr(host) -i {peer}:{port} }} {{ method GET }} {{ path_beg /files/ }}
+    http-request deny unless {{ hdr(host) -i {peer}:{port} }} {{ method GET PUT POST }} {{ path_beg /files/ }}
     http-request set-header Authorization "Bearer {token}"
     http-reuse always
     server origin {origin_address}:443 ssl verify required ca-file {ca} sni str({origin}) alpn {alpn}
@@ -137,8 +140,8 @@ class Contender(contextlib.ExitStack):
         print(f"{script} 2>&1 </dev/null; echo {END}", file=self._input, flush=True)
 
 
-def direct(bed: Bed) -> Contender:
-    contender = Contender(bed, "no proxy", f"https://{ORIGIN_H1}")
+def direct(bed: Bed, origin: str = ORIGIN_H1) -> Contender:
+    contender = Contender(bed, "no proxy", f"https://{origin}")
     contender.attach(bed.spawn(["sh"], bed.load_cpu, contender.work), None)
     return contender
 
@@ -147,12 +150,13 @@ def label(name: str, origin: str) -> str:
     return f"{name}, {'HTTP/2' if origin == ORIGIN_H2 else 'HTTP/1.1'} origin"
 
 
-def postern(bed: Bed, origin: str) -> Contender:
-    contender = Contender(bed, label("Postern", origin), f"https://{origin}")
+def postern(bed: Bed, origin: str, rules: str = REST, name: str = "") -> Contender:
+    contender = Contender(bed, name or label("Postern", origin), f"https://{origin}")
     policy = contender.directory / "policy.yaml"
-    policy.write_text(POLICY.format(host=origin))
-    shell = bed.spawn([bed.postern, "run", "--policy", policy, "--secret", f"TOKEN@{origin}", "--upstream-ca",
-                       bed.ca.path, "--", "sh"],
+    policy.write_text(POLICY.format(host=origin, rules=rules))
+    # What is relayed unread must carry the real token itself.
+    token = ["--env", "TOKEN"] if rules == SKIP else ["--secret", f"TOKEN@{origin}"]
+    shell = bed.spawn([bed.postern, "run", "--policy", policy, *token, "--upstream-ca", bed.ca.path, "--", "sh"],
                       bed.proxy_cpu, contender.work, stderr=subprocess.STDOUT, HOME=str(contender.directory / "home"))
     contender.attach(shell, shell)
     return contender
@@ -172,16 +176,18 @@ def peer(bed: Bed, name: str, origin: str, template: str, script: str, **setting
     return contender
 
 
+def haproxy(bed: Bed, origin: str, buffer_size: int) -> Contender:
+    return peer(bed, "HAProxy", origin, HAPROXY_CONF, "haproxy -db -f proxy.conf >access.log",
+                alpn="h2" if origin == ORIGIN_H2 else "http/1.1", buffer_size=buffer_size)
+
+
 @contextlib.contextmanager
 def line_up(bed: Bed, *, with_squid: bool = True, haproxy_buffer: int = 16384) -> Iterator[list[Contender]]:
     """Starts a fresh one of each."""
     with contextlib.ExitStack() as stack:
-        origins = {ORIGIN_H1: "http/1.1", ORIGIN_H2: "h2"}
+        origins = (ORIGIN_H1, ORIGIN_H2)
         contenders = [stack.enter_context(postern(bed, origin)) for origin in origins]
-        for origin, alpn in origins.items():
-            contenders.append(stack.enter_context(peer(
-                bed, "HAProxy", origin, HAPROXY_CONF, "haproxy -db -f proxy.conf >access.log",
-                alpn=alpn, buffer_size=haproxy_buffer)))
+        contenders += [stack.enter_context(haproxy(bed, origin, haproxy_buffer)) for origin in origins]
         if with_squid:
             # The service name keeps its shared memory apart from any other Squid's.
             script = f"squid -N -n bench{os.getpid()} -f proxy.conf 2>stderr.log"

@@ -9,7 +9,7 @@ from lab import seal
 
 from . import report
 from .bed import ORIGIN_H1, Bed
-from .contenders import POLICY
+from .contenders import POLICY, REST
 
 LAUNCHES = 50
 
@@ -17,7 +17,7 @@ LAUNCHES = 50
 def measure(bed: Bed) -> None:
     directory = bed.new_directory()
     work = bed.new_directory(directory)
-    (directory / "policy.yaml").write_text(POLICY.format(host=ORIGIN_H1))
+    (directory / "policy.yaml").write_text(POLICY.format(host=ORIGIN_H1, rules=REST))
     commands: dict[str, list[str | Path]] = {
         "Postern": [bed.postern, "run", "--policy", "../policy.yaml", "--secret", f"TOKEN@{ORIGIN_H1}", "--"],
         "bubblewrap": ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"],

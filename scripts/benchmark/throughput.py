@@ -1,16 +1,19 @@
 """Work done for each second of a proxy's own CPU time."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 
 from . import report
-from .bed import LARGE, SMALL, Bed
-from .contenders import Contender, line_up
+from .bed import CALL, LARGE, ORIGIN_H1, ORIGIN_H2, SMALL, UPLOAD, Bed
+from .contenders import SKIP, Contender, haproxy, line_up, postern
 from .turns import take_turns
 
 AUTHORIZATION = '-H "Authorization: Bearer $TOKEN"'
 WRK = f"wrk -t1 -d$DURATION --timeout 600s {AUTHORIZATION}"
 H2LOAD = f"h2load -D$DURATION {AUTHORIZATION}"
+BULK_BUFFER = 256 << 10
+UPLOAD_SIZE = 8 << 20
 UNITS = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
 
 
@@ -57,8 +60,46 @@ def new_connections(bed: Bed) -> None:
 
 
 def bulk(bed: Bed) -> None:
-    with line_up(bed, haproxy_buffer=256 << 10) as contenders:
+    with line_up(bed, haproxy_buffer=BULK_BUFFER) as contenders:
         compare(bed, "bulk: one download, MB per CPU-second", contenders, f"{WRK} -c1 $URL{LARGE}", wrk_megabytes)
+
+
+def post_script(contender: Contender, method: str, body: str) -> None:
+    """`body` is a Lua expression."""
+    (contender.work / "request.lua").write_text(
+        f'wrk.method = "{method}"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = {body}\n')
+
+
+def upload(bed: Bed) -> None:
+    with line_up(bed, with_squid=False, haproxy_buffer=BULK_BUFFER) as contenders:
+        for contender in contenders:
+            post_script(contender, "PUT", f'string.rep("x", {UPLOAD_SIZE})')
+        compare(bed, "upload: 8 MiB PUTs on one connection, MB per CPU-second", contenders,
+                f"{WRK} -c1 -s request.lua $URL{UPLOAD}", lambda output: wrk_requests(output) * UPLOAD_SIZE / 1e6)
+
+
+def tls_skip(bed: Bed) -> None:
+    with postern(bed, ORIGIN_H1, SKIP) as relaying, haproxy(bed, ORIGIN_H1, BULK_BUFFER) as inspecting:
+        compare(bed, "skip: one download under `tls: skip`, beside HAProxy inspecting it, MB per CPU-second",
+                [relaying, inspecting], f"{WRK} -c1 $URL{LARGE}", wrk_megabytes)
+
+
+def calls(bed: Bed) -> None:
+    arguments = {f"field_{number}": "some ordinary text " * 3 for number in range(12)}
+    kinds = {
+        "MCP": ("protocol: mcp, rules: [{allow: {method: tools/call, tool: search}}]",
+                {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+                 "params": {"name": "search", "arguments": arguments}}),
+        "GraphQL": ("protocol: graphql, rules: [{allow: {operation_type: query, fields: [search]}}]",
+                    {"query": "query Find($text: String) { search(text: $text) { id title author { name } } }",
+                     "variables": arguments}),
+    }
+    for kind, (rules, body) in kinds.items():
+        with postern(bed, ORIGIN_H2, rules, "Postern") as judged, postern(bed, ORIGIN_H2, name="as rest") as plain:
+            for contender in (judged, plain):
+                post_script(contender, "POST", f"[==[{json.dumps(body)}]==]")
+            compare(bed, f"calls: 1 KiB {kind} POSTs on 64 connections, requests per CPU-second", [judged, plain],
+                    f"{WRK} -c64 -s request.lua $URL{CALL}", wrk_requests)
 
 
 def http2(bed: Bed) -> None:
