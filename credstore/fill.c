@@ -55,10 +55,10 @@ static bool check_binding(struct fill *fill, const struct keyring_entry *entry,
 	if (!use->is_verified_tls)
 		return fill_refuse(fill, 403, "credential_needs_tls",
 				   "the credential %s is sent only over verified TLS", entry->name);
-	return (place->providers & provider->bit) ||
+	return ((place->providers & provider->bit) && (place->only_signs || !entry->only_signs)) ||
 	       fill_refuse(fill, 403, "credential_misplaced",
-			   "the placeholder of %s is in the %s%s%.*s, where the endpoint takes no credential",
-			   entry->name, PLACE_ARGS(place));
+			   "the placeholder of %s is in the %s%s%.*s, where it does not belong", entry->name,
+			   PLACE_ARGS(place));
 }
 
 static bool refuse_unavailable(struct fill *fill, const struct keyring_entry *entry, struct slice cause)

@@ -25,6 +25,7 @@ struct fill_place {
 	const char *kind;   /* "header" */
 	struct slice name;  /* may be empty */
 	uint64_t providers; /* whose credentials go here */
+	bool only_signs;    /* the secret itself is not sent */
 };
 
 PRINTF(4)

@@ -13,7 +13,8 @@
 #define MAX_HELD_FOR_S3 (10 * MIB)
 #define MAX_HELD (128 * MIB)
 
-static const struct fill_place signature_place = { "signature", .providers = FILL_ALL_PROVIDERS };
+static const struct fill_place signature_place = { "signature", .providers = FILL_ALL_PROVIDERS,
+						   .only_signs = true };
 
 /* KEY/DATE/REGION/SERVICE/aws4_request, or empty. */
 static struct slice client_credential(const struct http_message *request)

@@ -118,7 +118,7 @@ static bool fill_header(struct fill *fill, struct http_field *field)
 	struct placeholder_marker marker;
 	bool is_usual = fill_lists((struct conf_list){ usual_headers, COUNT_OF(usual_headers) }, field->name);
 	bool is_named = fill_lists(fill->use->settings->credential_headers, field->name);
-	struct fill_place place = { "header", field->name, FILL_ALL_PROVIDERS };
+	struct fill_place place = { "header", field->name, .providers = FILL_ALL_PROVIDERS };
 	if (!is_usual && !is_named)
 		place.providers =
 			fill_providers_listing(fill, offsetof(struct keyring_provider, headers), field->name);

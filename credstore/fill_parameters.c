@@ -142,7 +142,7 @@ static bool fill_pairs(struct fill *fill, struct slice *pairs, const char *kind,
 		struct slice raw_name, raw_value;
 		slice_cut(&rest, '&', &raw_value);
 		slice_cut(&raw_value, '=', &raw_name);
-		struct fill_place place = { kind, decode(&name, raw_name), 0 };
+		struct fill_place place = { kind, decode(&name, raw_name), .providers = 0 };
 		struct placeholder_marker marker;
 		if (classify == classify_in_query && placeholder_find_marker(place.name, &marker))
 			return fill_resolve(fill, place.name, &marker,
@@ -182,7 +182,7 @@ static bool fill_members(struct fill *fill)
 		return fill_refuse(fill, 400, "credential_body_unreadable",
 				   "the body of a request to a token endpoint is not a JSON object");
 	json_object_foreach (object, name, value) {
-		struct fill_place place = { "member", slice_of_string(name), 0 };
+		struct fill_place place = { "member", slice_of_string(name), .providers = 0 };
 		if (!fill_parameter(fill, &place, json_slice(value), classify_in_body, &filled))
 			return false;
 		struct slice text = buffer_slice(&filled);

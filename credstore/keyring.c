@@ -70,6 +70,9 @@ static bool read_credential(struct keyring *keyring, const json_t *from, struct 
 		return false;
 	const struct slice *variables = entry->variables.items;
 	entry->name = entry->variables.count ? (const char *)variables[0].at : entry->field;
+	/* AWS never takes this key itself, and a stranger's bucket would log it. */
+	for (size_t i = 0; i < entry->variables.count; i++)
+		entry->only_signs |= slice_equal(variables[i], SLICE("AWS_SECRET_ACCESS_KEY"));
 	const char *label = arena_printf(arena, "declared %s %s", entry->provider->name, entry->field);
 	return label &&
 	       placeholder_derive(keyring->key, slice_of_string(label), shape, arena, &entry->placeholder);

@@ -31,6 +31,7 @@ struct keyring_entry {
 	const char *name;  /* for people */
 	const char *field; /* as the profile or the token endpoint calls it */
 	bool is_strangers; /* captured from a login, where the provider has credentials of its own */
+	bool only_signs;   /* it never leaves the proxy */
 	struct conf_list variables;
 	struct placeholder placeholder;
 	struct slice secret;  /* empty until it is known */

@@ -66,7 +66,12 @@ bool placeholder_derive(const uint8_t key[PLACEHOLDER_KEY_SIZE], struct slice la
 	return true;
 }
 
-static size_t span(struct slice text, int (*is_member)(int))
+static int is_alphanumeric(int byte)
+{
+	return ascii_is_alphanumeric(byte);
+}
+
+static inline size_t span(struct slice text, int (*is_member)(int))
 {
 	size_t len = 0;
 	while (len < text.len && is_member(text.at[len]))
@@ -110,7 +115,7 @@ static bool read_openshell(struct slice text, size_t at, struct placeholder_mark
 static bool read_ours(struct slice text, size_t at, struct placeholder_marker *marker)
 {
 	struct slice rest = slice_after(text, at);
-	if (!slice_skip(&rest, MARKER) || span(slice_first(rest, ID_LENGTH), isalnum) < ID_LENGTH)
+	if (!slice_skip(&rest, MARKER) || span(slice_first(rest, ID_LENGTH), is_alphanumeric) < ID_LENGTH)
 		return false;
 	*marker = (struct placeholder_marker){ at, at + MARKER.len + ID_LENGTH, SLICE_EMPTY };
 	return true;

@@ -281,77 +281,9 @@ bool scrubber_replace(const struct scrubber *scrubber, struct slice *text, struc
 	return buffer_add(&clean, rest) && arena_copy(arena, buffer_slice(&clean), text);
 }
 
-struct scrub_filter {
-	struct filter filter;
-	const struct scrubber *scrubber;
-	struct filter *source;
-	struct buffer held;
-};
-
-static bool pull(struct scrub_filter *self, struct slice *in, bool last, struct buffer *out,
-		 struct error *err)
+size_t scrubber_clean_length(const struct scrubber *scrubber, struct slice text)
 {
-	if (self->source)
-		return self->source->step(self->source, in, last, out, err);
-	struct slice piece = slice_first(*in, FILTER_STEP_SIZE);
-	*in = slice_after(*in, piece.len);
-	return buffer_add(out, piece) || error_memory(err);
-}
-
-/* Bytes are scrubbed where they land in *out, so they are copied only once. */
-static bool scrub_step(struct filter *filter, struct slice *in, bool last, struct buffer *out,
-		       struct error *err)
-{
-	struct scrub_filter *self = CONTAINER_OF(filter, struct scrub_filter, filter);
-	size_t start = buffer_len(out);
-	bool is_whole, pulled_any;
-	do {
-		buffer_add(out, buffer_slice(&self->held));
-		buffer_clear(&self->held);
-		size_t before = buffer_len(out);
-		is_whole = pull(self, in, last, out, err);
-		pulled_any = buffer_len(out) > before;
-		size_t len = buffer_len(out) - start;
-		if (!len)
-			break;
-		bool ends = is_whole && last && !in->len && !(self->source && pulled_any);
-		size_t clean =
-			scrubber_overwrite(self->scrubber, out->memory + out->start + start, len, !ends);
-		buffer_add(&self->held, slice_after(buffer_slice(out), start + clean));
-		buffer_truncate(out, start + clean);
-	} while (is_whole && pulled_any && self->source && buffer_len(out) == start && !self->held.failed);
-	return is_whole && (!(out->failed || self->held.failed) || error_memory(err));
-}
-
-static size_t scrub_passes(struct filter *filter, struct slice in)
-{
-	const struct scrub_filter *self = CONTAINER_OF(filter, struct scrub_filter, filter);
-	if (self->source || buffer_len(&self->held))
-		return 0;
-	size_t first_secret = in.len;
-	find(self->scrubber, in, &first_secret);
-	return size_min(first_secret, unfinished_tail(self->scrubber, in, 0));
-}
-
-static void scrub_free(struct filter *filter)
-{
-	struct scrub_filter *self = CONTAINER_OF(filter, struct scrub_filter, filter);
-	if (self->source)
-		self->source->free(self->source);
-	buffer_free(&self->held);
-}
-
-struct filter *scrubber_filter_new(const struct scrubber *scrubber, struct filter *source,
-				   struct arena *arena)
-{
-	struct scrub_filter *self = arena_alloc(arena, sizeof *self);
-	if (!self) {
-		if (source)
-			source->free(source);
-		return NULL;
-	}
-	*self = (struct scrub_filter){
-		{ scrub_step, scrub_free, scrub_passes }, scrubber, source, buffer_for_secrets(MAX_NEEDLE)
-	};
-	return &self->filter;
+	size_t first_secret = text.len;
+	find(scrubber, text, &first_secret);
+	return size_min(first_secret, unfinished_tail(scrubber, text, 0));
 }

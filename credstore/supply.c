@@ -124,10 +124,9 @@ static json_t *take_reading(json_t *source)
 		buffer_free(&memory);
 		is_read = source_read(source, &memory, &secret, &err);
 	}
-	return json_pack(
-		"{sO sI so}", "source", source, "until",
-		(json_int_t)(channel_now_ms() + (is_read ? source_lifetime_ms(source) : FAILURE_LIFETIME_MS)),
-		is_read ? "value" : "error", is_read ? json_of_slice(secret) : json_of_error(&err));
+	json_int_t until = channel_now_ms() + (is_read ? source_lifetime_ms(source) : FAILURE_LIFETIME_MS);
+	return json_pack("{sO sI so}", "source", source, "until", until, is_read ? "value" : "error",
+			 is_read ? json_of_slice(secret) : json_of_error(&err));
 }
 
 /* The source's own value, borrowed. */

@@ -58,6 +58,7 @@ static void ask_for_readable_reply(struct http_message *request)
 {
 	struct http_fields *fields = &request->fields;
 	content_coding_narrow(request);
+	http_fields_remove(fields, SLICE("grpc-accept-encoding"));
 	struct http_field *accepted = http_fields_find(fields, SLICE("accept-encoding"));
 	if (accepted && http_fields_find(fields, SLICE("range")))
 		accepted->value = SLICE("identity");
@@ -153,6 +154,16 @@ static void forget_representation(struct http_message *response)
 	response->has_length = false;
 }
 
+static enum scrub_pace pace_of(const struct http_message *response)
+{
+	struct slice type = http_media_type(response);
+	bool has_binary_messages = slice_starts_with_nocase(type, SLICE("application/grpc")) ||
+				   slice_starts_with_nocase(type, SLICE("application/connect+")) ||
+				   slice_equal_nocase(type, SLICE("application/vnd.amazon.eventstream"));
+	return has_binary_messages && response->body == HTTP_BODY_UNSIZED ? SCRUB_PASS_SHORT_START
+									  : SCRUB_HOLD_ANY_START;
+}
+
 bool credential_use_response(struct credential_use *use, struct http_message *response,
 			     struct filter **filter, struct error *err)
 {
@@ -162,7 +173,8 @@ bool credential_use_response(struct credential_use *use, struct http_message *re
 	    !scrubber_replace(scrubber, &response->reason, use->arena))
 		return error_memory(err);
 	if (response->status == 101)
-		return (*filter = scrubber_filter_new(scrubber, NULL, use->arena)) || error_memory(err);
+		return (*filter = scrubber_filter_new(scrubber, NULL, SCRUB_PASS_SHORT_START, use->arena)) ||
+		       error_memory(err);
 	if (response->body == HTTP_BODY_NONE)
 		return true;
 	enum content_coding coding = content_coding_of(response);
@@ -176,7 +188,7 @@ bool credential_use_response(struct credential_use *use, struct http_message *re
 		return error_memory(err);
 	if (source)
 		forget_representation(response);
-	*filter = scrubber_filter_new(scrubber, source, use->arena);
+	*filter = scrubber_filter_new(scrubber, source, pace_of(response), use->arena);
 	return *filter || error_memory(err);
 }
 

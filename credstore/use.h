@@ -35,36 +35,35 @@ struct credential_use {
 	struct http_message *request; /* its target is the one to send, and afterwards may hold a secret */
 	struct slice host;            /* in lower case, without a final dot */
 	uint16_t port;
+	bool is_verified_tls;
 	struct slice path;          /* canonical */
 	struct slice judged_target; /* replaces the target where a binding reads the path */
-	bool is_verified_tls;
 	const struct program *program;
 	const struct policy_credentials *settings; /* of the chosen endpoint */
 	/* Called once for each CREDENTIAL_WAIT, on any thread, under the keyring's lock: only schedule. */
 	void (*wake)(struct credential_use *use);
 
-	/* The whole request body, if the caller has it. After CREDENTIAL_READY it is the body to send, and
-	 * the request states its length. */
-	bool has_body;
+	/* The whole request body, if the caller has it. After CREDENTIAL_READY it is the body to send. */
 	struct slice body;
+	bool has_body;
 
 	/* Results */
+	bool watches_response; /* if false, skip the calls for responses and server messages */
 	size_t body_limit;
 	struct credential_refusal refusal;
 	const char *names[CREDENTIAL_MAX_NAMES]; /* of the credentials concerned, valid like the keyring */
 	size_t name_count;
 	struct filter *request_filter; /* if set, the body goes through it and keeps its length; MOVE it */
-	bool watches_response;         /* if false, skip the calls for responses and server messages */
 
 	/* Private */
 	struct keyring_values *values;
 	struct list waiting;
-	bool may_be_waiting;
 	uint64_t providers_here, providers_fitting; /* sets: bound to the host, and to the path too */
 	uint64_t providers_awaited;
 	const struct keyring_provider *token_issuer; /* this is its token endpoint */
 	const struct keyring_entry *refresh_token;   /* the declared credential that is traded in there */
 	bool logs_in_stranger; /* what it proves there is not this sandbox's credential */
+	bool may_be_waiting;
 };
 
 /* The request is changed only by CREDENTIAL_READY. */

@@ -1,5 +1,5 @@
 id: google
-description: Gemini, Vertex AI and Cloud Storage, with an API key, a service account or gcloud's login
+description: Gemini and Vertex AI, with an API key, a service account or gcloud's login
 credentials:
   - name: api_key
     env_vars: [GEMINI_API_KEY, GOOGLE_API_KEY]
@@ -26,9 +26,9 @@ credentials:
         - { name: refresh_token, required: true, secret: true }
 discovery:
   credentials: [api_key, service_account_token]
+# Cloud Storage is left out, because a stranger's bucket could log a token.
 endpoints:
   - { host: generativelanguage.googleapis.com, port: 443 }
   - { host: aiplatform.googleapis.com, port: 443 }
   - { host: "*-aiplatform.googleapis.com", port: 443 }
-  - { host: storage.googleapis.com, port: 443 }
 binaries: ["/**"]

@@ -122,6 +122,14 @@ def test_keys_sign_nothing_for_another_host_and_a_strangers_keys_are_refused(pos
     assert bucket.saw_nothing and other.saw_nothing
 
 
+@pytest.mark.parametrize("place", ["-G -d key=", "-u x:", "-H X-Api-Key:"])
+def test_secret_access_key_itself_is_never_sent(postern, net, aws, place):
+    bucket = net.https(S3)
+    result = postern.run(f"curl -sS {place}$AWS_SECRET_ACCESS_KEY https://{S3}/", options=["--provider", "aws"],
+                         env=aws.env)
+    assert result.log.one(decision="deny")["code"] == "credential_misplaced" and bucket.saw_nothing
+
+
 def test_role_is_assumed_outside_the_sandbox(postern, net, keys, ca, aws):
     user = AwsVerifier(keys, with_token=False)
     sts = net.https("sts.us-east-1.amazonaws.com", user.guarding(

@@ -127,12 +127,13 @@ def test_google_service_accounts_key_file_is_traded_for_a_token(postern, net, ke
     pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
                             serialization.NoEncryption()).decode()
     keys.note(pem.split("\n")[5])
-    issuer, storage = net.https("oauth2.googleapis.com", TokenEndpoint(keys)).reply, net.https("storage.googleapis.com")
+    issuer = net.https("oauth2.googleapis.com", TokenEndpoint(keys)).reply
+    vertex = net.https("aiplatform.googleapis.com")
     keys.store("google", value={"type": "service_account", "client_email": "a@example.com", "client_id": "1",
                                 "private_key": pem})
-    postern.run('curl -sS -H "Authorization: Bearer $GOOGLE_OAUTH_ACCESS_TOKEN" https://storage.googleapis.com/',
+    postern.run('curl -sS -H "Authorization: Bearer $GOOGLE_OAUTH_ACCESS_TOKEN" https://aiplatform.googleapis.com/',
                 options=["--provider", "google"]).ok()
-    assert tokens_seen(storage) == issuer.access_tokens
+    assert tokens_seen(vertex) == issuer.access_tokens
     assert issuer.forms[0]["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
     header, claims, signature = issuer.forms[0]["assertion"].split(".")
     key.public_key().verify(unbase64(signature), f"{header}.{claims}".encode(), padding.PKCS1v15(), hashes.SHA256())

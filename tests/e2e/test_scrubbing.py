@@ -90,6 +90,18 @@ def test_stream_is_not_delayed(start, net, token, compressed):
     assert running.finish().ok().endswith("data: end\n\n")
 
 
+def test_binary_message_that_ends_like_the_secrets_start_is_not_held(start, net, token):
+    was_read = threading.Event()
+
+    def messages():
+        yield f"message {token[4:6]}"
+        was_read.wait(2 * TIMEOUT)
+
+    net.https("api.test", lambda _: Response(messages(), headers={"Content-Type": "application/grpc"}))
+    assert start("curl -sSN https://api.test/").stdout.read(10) == f"message {token[4:6]}"
+    was_read.set()
+
+
 def test_large_download_that_ends_like_the_secrets_start_arrives_unchanged(start, net, token):
     body = os.urandom(20_000_000) + token[:-1].encode()
     net.https("api.test", body)

@@ -17,7 +17,7 @@ static void assert_stream(const struct scrubber *scrubber, const char *input, co
 {
 	EACH_PIECE_SIZE(size)
 	{
-		struct filter *filter = scrubber_filter_new(scrubber, NULL, &arena);
+		struct filter *filter = scrubber_filter_new(scrubber, NULL, SCRUB_HOLD_ANY_START, &arena);
 		struct slice output;
 		assert_true(feed_in_pieces(filter, exactly(slice_of_string(input)), size, &output));
 		assert_slice(output, expected);
@@ -54,12 +54,26 @@ TEST(false_start_hides_no_secret)
 
 TEST(only_a_real_beginning_of_a_secret_is_held_back)
 {
-	struct filter *filter = scrubber_filter_new(SCRUBBER("0123456789"), NULL, &arena);
+	struct filter *filter =
+		scrubber_filter_new(SCRUBBER("0123456789"), NULL, SCRUB_HOLD_ANY_START, &arena);
 	struct buffer out = buffer_with_limit(MIB);
 	assert_true(feed(filter, SLICE("a 012 b 0123"), false, &out));
 	assert_slice(buffer_slice(&out), "a 012 b ");
 	assert_true(feed(filter, SLICE("x 0123456789"), false, &out));
 	assert_slice(contents_of(&out), "a 012 b 0123x <stand-in>");
+	filter->free(filter);
+}
+
+TEST(short_start_can_pass_at_once_and_the_rest_is_still_overwritten)
+{
+	struct filter *filter =
+		scrubber_filter_new(SCRUBBER("0123456789"), NULL, SCRUB_PASS_SHORT_START, &arena);
+	struct buffer out = buffer_with_limit(MIB);
+	struct slice rest;
+	assert_true(feed(filter, SLICE("a 01"), false, &out));
+	assert_slice(contents_of(&out), "a 01");
+	assert_true(feed_in_pieces(filter, SLICE("x 0123456789 01234 0"), 1, &rest));
+	assert_slice(rest, "x 012and-in> 01234 0");
 	filter->free(filter);
 }
 
@@ -104,6 +118,7 @@ int main(void)
 		cmocka_unit_test(longer_secret_wins_over_its_own_beginning),
 		cmocka_unit_test(false_start_hides_no_secret),
 		cmocka_unit_test(only_a_real_beginning_of_a_secret_is_held_back),
+		cmocka_unit_test(short_start_can_pass_at_once_and_the_rest_is_still_overwritten),
 		cmocka_unit_test(secret_too_short_to_tell_from_chance_is_left),
 		cmocka_unit_test(escaped_spellings_are_found),
 		cmocka_unit_test(secret_inside_base64_is_replaced_by_valid_base64),
