@@ -5,12 +5,14 @@
 #include "proxy/http2_legs.h"
 #include "proxy/report.h"
 #include "proxy/tunnel.h"
-#include "sandbox-setup/handoff.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-#define ARENA_LIMIT MIB
+struct veto {
+	struct policy_decision decision;
+	char reason[1024];
+};
 
 struct connection *connection_hold(struct connection *connection)
 {
@@ -33,45 +35,53 @@ void connection_release(struct connection *connection)
 	if (!--tenancy->connection_count)
 		tenancy_emptied(tenancy);
 	ruling_release(connection->ruling);
-	arena_free(&connection->arena);
+	call_release(connection->call);
+	free(connection->veto);
 	free(connection);
 }
 
-static void veto(struct connection *connection, const char *layer, const char *code, const char *reason)
-{
-	if (connection->veto.code)
-		return;
-	connection->veto =
-		(struct policy_decision){ .layer = layer, .code = code, .reason = slice_of_string(reason) };
-	struct policy_decision *decision = &connection->ruling->access.own.decision;
-	if (decision->verdict == POLICY_ALLOW)
-		*decision = connection->veto;
-}
+/* This also denies the connections that share the ruling, which is the safe side. */
+static const struct policy_decision out_of_memory = { .layer = "connect",
+						      .code = "out_of_memory",
+						      .reason = SLICE_INIT("out of memory") };
 
-struct ruling *connection_ruling(struct connection *connection)
+static void rule_again(struct connection *connection)
 {
-	if (connection->ruling->rulebook == connection->tenancy->rulebook)
-		return connection->ruling;
-	struct ruling *ruling = ruling_new(connection);
+	struct ruling *ruling = connection->veto ? ruling_new(connection->call, &connection->veto->decision)
+						 : call_ruling(connection->call);
 	if (ruling) {
 		ruling_release(connection->ruling);
 		connection->ruling = ruling;
 	} else {
-		veto(connection, "connect", "out_of_memory", "out of memory");
+		connection->ruling->access.own.decision = out_of_memory;
 	}
+}
+
+struct ruling *connection_ruling(struct connection *connection)
+{
+	if (connection->ruling->rulebook != connection->tenancy->rulebook)
+		rule_again(connection);
 	return connection->ruling;
 }
 
 void connection_deny(struct connection *connection, const char *layer, const char *code, const char *format,
 		     ...)
 {
-	char text[1024];
+	if (connection->veto)
+		return;
+	struct veto *veto = connection->veto = malloc(sizeof *veto);
+	if (!veto) {
+		connection->ruling->access.own.decision = out_of_memory;
+		return;
+	}
 	va_list arguments;
 	va_start(arguments, format);
-	vsnprintf(text, sizeof text, format, arguments);
+	vsnprintf(veto->reason, sizeof veto->reason, format, arguments);
 	va_end(arguments);
-	const char *reason = arena_string(&connection->arena, slice_of_string(text));
-	veto(connection, layer, code, reason ? reason : code);
+	veto->decision = (struct policy_decision){ .layer = layer,
+						   .code = code,
+						   .reason = slice_of_string(veto->reason) };
+	rule_again(connection);
 }
 
 bool connection_check_server_name(struct connection *connection, struct slice server_name)
@@ -100,25 +110,14 @@ void connection_dispatch(struct connection *connection, struct link *link)
 		greeting_start(connection, link);
 }
 
-static bool read_packet(struct connection *connection, struct slice packet, struct error *err)
+static bool take_call(struct connection *connection, struct slice packet, struct error *err)
 {
-	struct arena *arena = &connection->arena;
-	struct handoff handoff;
-	if (!arena_copy(arena, packet, &packet))
-		return error_memory(err);
-	if (!handoff_decode(packet, arena, &handoff, err))
+	struct call *call = connection->call = call_from_packet(connection->tenancy, packet, err);
+	if (!call)
 		return false;
-	if (handoff.kind != HANDOFF_CONNECTION)
-		return error_invalid(err, "the supervisor's packet is malformed");
-	connection->program = handoff.program;
-	connection->host = handoff.name;
-	connection->port = handoff.port;
-
-	char text[IP_TEXT_SIZE];
-	if (!handoff.name.len &&
-	    !arena_copy(arena, slice_of_string(ip_format(&handoff.address, text)), &connection->host))
-		return error_memory(err);
-	return (connection->ruling = ruling_new(connection)) || error_memory(err);
+	connection->host = call->host;
+	connection->port = call->port;
+	return (connection->ruling = call_ruling(call)) || error_memory(err);
 }
 
 /* Returns whether the connection is worth an answer, which costs a TLS handshake. */
@@ -154,12 +153,12 @@ bool connection_accept(struct tenancy *tenancy, struct slice packet, struct stre
 	}
 	connection->tenancy = tenancy;
 	connection->references = 1;
-	connection->arena = arena_on(connection->first_space, sizeof connection->first_space, ARENA_LIMIT);
+
 	tenancy->connection_count++;
 	tenancy->worker->connection_count++;
 	tenancy->tenant->usage.connections++;
 
-	bool is_judged = read_packet(connection, packet, err);
+	bool is_judged = take_call(connection, packet, err);
 	if (is_judged && apply_limits(connection))
 		connection_dispatch(connection, link);
 	else

@@ -2,24 +2,21 @@
  * holds a reference. All of it stays on one worker. */
 #pragma once
 
-#include "proxy/ruling.h"
+#include "proxy/call.h"
 #include "proxy/tenant.h"
 
 struct connection {
 	struct tenancy *tenancy;
 	unsigned references;
-	struct program program;
-	struct slice host;
+	struct call *call;
+	struct slice host; /* the call's, as is the port */
 	uint16_t port;
 
 	bool is_tls, is_http2;
 	bool is_logged; /* otherwise its own decision is, when it ends */
 
 	struct ruling *ruling;
-	struct policy_decision veto; /* if it has a code: a denial that no reload lifts */
-
-	struct arena arena;
-	max_align_t first_space[512 / sizeof(max_align_t)];
+	struct veto *veto; /* a denial that no reload lifts; may be NULL */
 };
 
 /* Judges the connection that a supervisor's packet describes, and starts to serve it. Takes the stream, which

@@ -38,7 +38,7 @@ static void describe_request(struct exchange *exchange)
 	use->path = exchange->judgement.own.path;
 	use->judged_target = exchange->judgement.own.judged_target;
 	use->is_verified_tls = connection->is_tls;
-	use->program = &connection->program;
+	use->program = &connection->call->program;
 	use->settings = exchange->judgement.own.credentials;
 	use->wake = wake;
 	use->has_body = exchange->request.has_ended;

@@ -102,7 +102,7 @@ static void begin_request(struct http1_client *self, struct slice head, const st
 		/* Such a client takes this for a proxy, and would send requests for other hosts on it. */
 		self->is_for_one_request = !self->connection->is_tls &&
 					   !slice_starts_with(leg->head->target, SLICE("/")) &&
-					   self->connection->program.identity == PROGRAM_ANONYMOUS;
+					   self->connection->call->program.identity == PROGRAM_ANONYMOUS;
 		exchange_head(leg);
 	}
 }

@@ -1,6 +1,7 @@
 #include "proxy/ruling.h"
 
-#include "proxy/connection.h"
+#include "proxy/call.h"
+#include "proxy/tenant.h"
 
 #define ARENA_LIMIT (16 * MIB)
 
@@ -24,46 +25,46 @@ static void guard_credentials(struct policy_connection *access, const struct key
 		access->other_bytes = refusal;
 }
 
-static void judge(struct ruling *ruling, const struct connection *connection)
+static void judge(struct ruling *ruling, const struct call *call, const struct policy_decision *veto)
 {
-	struct tenant *tenant = connection->tenancy->tenant;
+	struct tenant *tenant = call->tenancy->tenant;
 	const struct rulebook *rulebook = ruling->rulebook;
 	struct policy_connection *access = &ruling->access.own;
-	access_judge(rulebook->policy, rulebook->settings->ceiling, &connection->program, connection->host,
-		     connection->port, &ruling->arena, &ruling->access);
+	access_judge(rulebook->policy, rulebook->settings->ceiling, &call->program, call->host, call->port,
+		     &ruling->arena, &ruling->access);
 	if (access->decision.verdict != POLICY_ALLOW)
-		access->decision.reason = redirects_explain(&tenant->redirects, connection->host,
+		access->decision.reason = redirects_explain(&tenant->redirects, call->host,
 							    access->decision.reason, &ruling->arena);
-	else if (connection->veto.code)
-		access->decision = connection->veto;
+	else if (veto)
+		access->decision = *veto;
 	else
 		guard_credentials(access, tenant->keyring);
 }
 
 /* Should memory run out, each record renders the subject for itself. */
-static void describe(struct ruling *ruling, const struct connection *connection)
+static void describe(struct ruling *ruling, const struct call *call)
 {
 	struct audit_subject *subject = &ruling->subject;
-	*subject = tenancy_subject(connection->tenancy);
-	subject->program = &connection->program;
-	subject->host = connection->host;
-	subject->port = connection->port;
+	*subject = tenancy_subject(call->tenancy);
+	subject->program = &call->program;
+	subject->host = call->host;
+	subject->port = call->port;
 	AUTO(buffer_free) struct buffer text = buffer_with_limit(MIB);
 	audit_subject_write(&text, subject);
 	if (text.failed || !arena_copy(&ruling->arena, buffer_slice(&text), &subject->rendered))
 		subject->rendered = SLICE_EMPTY;
 }
 
-struct ruling *ruling_new(const struct connection *connection)
+struct ruling *ruling_new(const struct call *call, const struct policy_decision *veto)
 {
 	struct ruling *ruling = malloc(sizeof *ruling);
 	if (!ruling)
 		return NULL;
 	ruling->references = 1;
-	ruling->rulebook = rulebook_hold(connection->tenancy->rulebook);
+	ruling->rulebook = rulebook_hold(call->tenancy->rulebook);
 	ruling->arena = arena_on(ruling->first_space, sizeof ruling->first_space, ARENA_LIMIT);
-	judge(ruling, connection);
-	describe(ruling, connection);
+	judge(ruling, call, veto);
+	describe(ruling, call);
 	return ruling;
 }
 

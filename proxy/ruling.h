@@ -1,4 +1,4 @@
-/* What one rulebook says of one connection. Whatever borrows from it holds a reference, so it outlasts a
+/* What one rulebook says of one call. Whatever borrows from it holds a reference, so it outlasts a
  * reload. It stays on one worker. */
 #pragma once
 
@@ -6,7 +6,7 @@
 #include "policy/ceiling.h"
 #include "proxy/rulebook.h"
 
-struct connection;
+struct call;
 
 struct ruling {
 	unsigned references;
@@ -17,7 +17,8 @@ struct ruling {
 	max_align_t first_space[512 / sizeof(max_align_t)];
 };
 
-/* By the rulebook that the connection's worker has now. NULL when out of memory. */
-struct ruling *ruling_new(const struct connection *connection);
+/* By the rulebook that the call's worker has now. A `veto`, which may be NULL, takes the place of an
+ * allowance. It borrows from both. NULL when out of memory. */
+struct ruling *ruling_new(const struct call *call, const struct policy_decision *veto);
 struct ruling *ruling_hold(struct ruling *ruling);
 void ruling_release(struct ruling *ruling);

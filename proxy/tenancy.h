@@ -20,6 +20,7 @@ struct tenancy {
 	struct link_group links;
 	struct pool pool;
 	size_t connection_count;
+	struct call *latest_call; /* while a connection holds it */
 
 	/* The tenant posts these. */
 	struct task adopt, close;

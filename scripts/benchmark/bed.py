@@ -57,7 +57,7 @@ http {{
         root .;
         if ($http_authorization != "Bearer {token}") {{ return 401; }}
         location = /files/upload {{ client_max_body_size 0; dav_methods PUT; }}
-        location = /files/call {{ default_type application/json; return 200 '{{"jsonrpc":"2.0","id":1,"result":{{}}}}'; }}
+        location = /files/call {{ return 200 '{{"jsonrpc":"2.0","id":1,"result":{{}}}}'; }}
     }}
 }}
 """
