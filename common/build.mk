@@ -4,6 +4,7 @@ libpostern_a_SOURCES += common/buffer.c common/buffer.h
 libpostern_a_SOURCES += common/error.c common/error.h
 libpostern_a_SOURCES += common/file.c common/file.h
 libpostern_a_SOURCES += common/ip.c common/ip.h
+libpostern_a_SOURCES += common/library.c common/library.h
 libpostern_a_SOURCES += common/list.h
 libpostern_a_SOURCES += common/packet.c common/packet.h
 libpostern_a_SOURCES += common/program.h

@@ -1,10 +1,10 @@
 #include "credstore/web.h"
 
 #include "common/ip.h"
+#include "common/library.h"
 #include "credstore/channel.h"
 #include "inspect/target.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
 #define CURL_DISABLE_TYPECHECK
@@ -15,23 +15,23 @@
 
 enum { TIMEOUT_SECONDS = 30 };
 
+// clang-format off
 #define EACH_FUNCTION(X) \
-	X(global_init) \
-	X(easy_init) \
-	X(easy_setopt) \
-	X(easy_perform) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all)
+	X(curl_, global_init) X(curl_, easy_init) X(curl_, easy_setopt) X(curl_, easy_perform) \
+	X(curl_, easy_getinfo) X(curl_, easy_strerror) X(curl_, easy_cleanup) X(curl_, slist_append) \
+	X(curl_, slist_free_all)
+// clang-format on
 
 static struct {
-	bool is_loaded;
-#define DECLARE(name) __typeof__(curl_##name) *(name);
-	EACH_FUNCTION(DECLARE)
+	EACH_FUNCTION(LIBRARY_MEMBER)
 } curl;
+static bool is_loaded;
 
 static void load(void)
 {
-	void *library = dlopen(LIBCURL, RTLD_NOW | RTLD_LOCAL);
-#define FIND(name) (curl.name = (__typeof__(curl.name))dlsym(library, "curl_" #name)) &&
-	curl.is_loaded = library && EACH_FUNCTION(FIND) curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
+	struct error err;
+	is_loaded = library_load(LIBCURL, EACH_FUNCTION(LIBRARY_NAME), &curl, &err) &&
+		    curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
 }
 
 static bool is_plain_loopback(struct slice url)
@@ -110,7 +110,7 @@ bool web_call_run(struct web_call *call, struct error *err)
 	if (!slice_starts_with(url, SLICE("https://")) && !is_plain_loopback(url))
 		return error_invalid(err, "%s is neither https nor on loopback", call->url);
 	pthread_once(&once, load);
-	if (!curl.is_loaded)
+	if (!is_loaded)
 		return error_invalid(err, "cannot load " LIBCURL ": install the package libcurl4");
 	call->reply = buffer_for_secrets(MAX_REPLY);
 	struct curl_slist *fields = NULL;
