@@ -48,3 +48,4 @@ libpostern_a_SOURCES += sandbox-setup/proxy_confinement.c sandbox-setup/proxy_co
 libpostern_a_SOURCES += sandbox-setup/linkage.c sandbox-setup/linkage.h
 check_PROGRAMS += tests/unit/test_git_config
 check_PROGRAMS += tests/unit/test_proxy_confinement
+libpostern_a_SOURCES += sandbox-setup/pedigree.c sandbox-setup/pedigree.h

@@ -1,6 +1,6 @@
 /* Numbers are big-endian, and text is a 16-bit length and its bytes.
  *
- *   connection: kind, name, address, port, identity, pid, script, count, count x image
+ *   connection: kind, name, address, port, identity, pid, script, count, count x image, pedigree
  *   image:      path, trust, reason, hash (as text: empty or 32 bytes)
  *   refusal:    kind, name, code, reason */
 #include "sandbox-setup/handoff.h"
@@ -8,55 +8,43 @@
 #include "common/wire.h"
 #include "dnspin/names.h"
 
-static void add_text(struct buffer *packet, struct slice text)
-{
-	packet->failed |= text.len > UINT16_MAX;
-	wire_add_number(packet, text.len, 2);
-	buffer_add(packet, text);
-}
-
 static void add_program(struct buffer *packet, const struct program *program)
 {
 	wire_add_number(packet, program->identity, 1);
 	wire_add_number(packet, program->pid, 4);
-	add_text(packet, program->script);
+	wire_add_text(packet, program->script);
 	wire_add_number(packet, program->image_count, 1);
 	for (size_t i = 0; i < program->image_count; i++) {
 		const struct program_image *image = &program->images[i];
-		add_text(packet, image->path);
+		wire_add_text(packet, image->path);
 		wire_add_number(packet, image->trust, 1);
-		add_text(packet, image->distrust_reason);
-		add_text(packet, slice_of(image->sha256, image->hashed ? SHA256_SIZE : 0));
+		wire_add_text(packet, image->distrust_reason);
+		wire_add_text(packet, slice_of(image->sha256, image->hashed ? SHA256_SIZE : 0));
 	}
 }
 
 bool handoff_encode(const struct handoff *handoff, struct buffer *packet)
 {
 	wire_add_number(packet, handoff->kind, 1);
-	add_text(packet, handoff->name);
+	wire_add_text(packet, handoff->name);
 	if (handoff->kind == HANDOFF_CONNECTION) {
 		buffer_add(packet, slice_of(handoff->address.bytes, sizeof handoff->address.bytes));
 		wire_add_number(packet, handoff->port, 2);
 		add_program(packet, &handoff->program);
+		wire_add_text(packet, handoff->pedigree);
 	} else {
-		add_text(packet, handoff->code);
-		add_text(packet, handoff->reason);
+		wire_add_text(packet, handoff->code);
+		wire_add_text(packet, handoff->reason);
 	}
 	return !packet->failed && buffer_len(packet) <= HANDOFF_MAX_SIZE;
-}
-
-static bool take_text(struct slice *in, struct slice *text)
-{
-	uint32_t len;
-	return wire_take_number(in, 2, &len) && slice_take(in, len, text);
 }
 
 static bool take_image(struct slice *in, struct program_image *image)
 {
 	uint32_t trust;
 	struct slice hash;
-	if (!take_text(in, &image->path) || !wire_take_number(in, 1, &trust) ||
-	    !take_text(in, &image->distrust_reason) || !take_text(in, &hash))
+	if (!wire_take_text(in, &image->path) || !wire_take_number(in, 1, &trust) ||
+	    !wire_take_text(in, &image->distrust_reason) || !wire_take_text(in, &hash))
 		return false;
 	image->trust = trust;
 	image->hashed = hash.len == SHA256_SIZE;
@@ -70,7 +58,7 @@ static bool take_program(struct slice *in, struct arena *arena, struct program *
 {
 	uint32_t identity, count;
 	if (!wire_take_number(in, 1, &identity) || !wire_take_number(in, 4, &program->pid) ||
-	    !take_text(in, &program->script) || !wire_take_number(in, 1, &count) ||
+	    !wire_take_text(in, &program->script) || !wire_take_number(in, 1, &count) ||
 	    identity > PROGRAM_KNOWN || count > PROGRAM_MAX_IMAGES ||
 	    (count > 0) != (identity == PROGRAM_KNOWN))
 		return false;
@@ -95,19 +83,19 @@ static bool take_connection(struct slice *in, struct arena *arena, struct handof
 	memcpy(handoff->address.bytes, address.at, address.len);
 	handoff->port = port;
 	return (!handoff->name.len || names_is_host(handoff->name)) &&
-	       take_program(in, arena, &handoff->program);
+	       take_program(in, arena, &handoff->program) && wire_take_text(in, &handoff->pedigree);
 }
 
 static bool take_handoff(struct slice *in, struct arena *arena, struct handoff *handoff)
 {
 	uint32_t kind;
-	if (!wire_take_number(in, 1, &kind) || !take_text(in, &handoff->name))
+	if (!wire_take_number(in, 1, &kind) || !wire_take_text(in, &handoff->name))
 		return false;
 	handoff->kind = kind;
 	if (kind == HANDOFF_CONNECTION)
 		return take_connection(in, arena, handoff);
-	return kind == HANDOFF_DNS_REFUSAL && take_text(in, &handoff->code) &&
-	       take_text(in, &handoff->reason);
+	return kind == HANDOFF_DNS_REFUSAL && wire_take_text(in, &handoff->code) &&
+	       wire_take_text(in, &handoff->reason);
 }
 
 bool handoff_decode(struct slice packet, struct arena *arena, struct handoff *handoff, struct error *err)

@@ -7,7 +7,7 @@
 #include "common/ip.h"
 #include "common/program.h"
 
-#define HANDOFF_MAX_SIZE (64 * KIB)
+#define HANDOFF_MAX_SIZE (128 * KIB)
 
 enum handoff_kind {
 	HANDOFF_CONNECTION = 1, /* carries the accepted socket, which is non-blocking */
@@ -24,6 +24,7 @@ struct handoff {
 	struct ip address;
 	uint16_t port;
 	struct program program;
+	struct slice pedigree; /* as pedigree_encode leaves it; may be empty */
 
 	/* HANDOFF_DNS_REFUSAL */
 	struct slice code, reason;

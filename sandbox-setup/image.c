@@ -3,7 +3,7 @@
 #include "sandbox-setup/invocation.h"
 
 /* These keep a whole lineage within one handoff packet. A longer path is cut, so it names no file. */
-enum { MAX_PATH_SIZE = 1536, MAX_ARGUMENT_BYTES = 1024 };
+enum { MAX_PATH_SIZE = 1536, MAX_SCRIPT_END = 1024 };
 
 #define MAX_ENVIRONMENT_BYTES (8 * MIB) /* more than the kernel allows */
 #define MAX_VARIABLE_BYTES (16 * KIB)
@@ -19,18 +19,26 @@ static bool read_variables(struct image *image, pid_t thread)
 	return !image->variables.failed;
 }
 
-static char *read_script(const struct image *image, pid_t thread)
+static void read_arguments(struct image *image, const struct process *process, struct image_exec exec)
 {
 	const struct process_layout *layout = &image->key.layout;
-	uint8_t arguments[MAX_ARGUMENT_BYTES];
-	size_t len = size_min(layout->environment_start - layout->arguments_start, sizeof arguments);
-	if (!process_read_memory(thread, layout->arguments_start, arguments, len))
-		return NULL;
-	struct slice script = invocation_find_script(image->path, slice_of(arguments, len));
-	return script.len ? strndup((const char *)script.at, script.len) : NULL;
+	uint8_t space[PEDIGREE_MAX_ARGUMENTS];
+	size_t whole_len = layout->environment_start - layout->arguments_start;
+	struct slice arguments = slice_of(space, size_min(whole_len, sizeof space));
+	if (!process_read_memory(process->thread, layout->arguments_start, space, arguments.len))
+		arguments.len = 0;
+	struct slice script = invocation_find_script(image->path, slice_first(arguments, MAX_SCRIPT_END));
+	image->script = script.len ? strndup((const char *)script.at, script.len) : NULL;
+	image->pedigree = pedigree_new(exec.caller ? exec.caller->pedigree : NULL,
+				       (struct pedigree_step){ .started_us = exec.time_us,
+							       .pid = process->inner_pid,
+							       .path = slice_of_string(image->path),
+							       .arguments = arguments,
+							       .is_cut = arguments.len < whole_len });
 }
 
-struct image *image_new(int proc, const struct process *process, struct image *ancestor, bool at_start)
+struct image *image_new(int proc, const struct process *process, struct image *ancestor,
+			struct image_exec exec, bool at_start)
 {
 	char path[MAX_PATH_SIZE];
 	if (!process->key.layout.inode || !process_read_path(proc, process->thread, path, sizeof path))
@@ -52,7 +60,7 @@ struct image *image_new(int proc, const struct process *process, struct image *a
 	};
 	if (!image->path)
 		return NULL;
-	image->script = read_script(image, process->thread);
+	read_arguments(image, process, exec);
 	image->start_was_seen = at_start;
 	if (at_start && !read_variables(image, process->thread))
 		image->taint = "its environment could not be checked";
@@ -71,6 +79,7 @@ void image_release(struct image *image)
 	if (!image || --image->references)
 		return;
 	image_release(image->ancestor);
+	pedigree_release(image->pedigree);
 	buffer_free(&image->variables);
 	free(image->path);
 	free(image->script);

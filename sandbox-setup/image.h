@@ -5,6 +5,7 @@
 
 #include "common/buffer.h"
 #include "common/program.h"
+#include "sandbox-setup/pedigree.h"
 #include "sandbox-setup/process.h"
 
 struct image_verdict {
@@ -27,18 +28,26 @@ struct image {
 	struct process_key key;
 	struct stat executable;
 	char *path, *script;
-	const char *taint;       /* why it can never be trusted, or NULL */
-	bool start_was_seen;     /* we read its environment before any library was mapped */
-	struct buffer variables; /* from invocation_select_variables */
+	struct pedigree *pedigree; /* may be NULL */
+	const char *taint;         /* why it can never be trusted, or NULL */
+	bool start_was_seen;       /* we read its environment before any library was mapped */
+	struct buffer variables;   /* from invocation_select_variables */
 
 	unsigned references;
 	enum image_stage stage;
 	struct image_verdict verdict;
 };
 
+/* The exec that began an image. Zeroed if none was seen. */
+struct image_exec {
+	const struct image *caller;
+	uint64_t time_us;
+};
+
 /* The image that `process` is running. Set `at_start` if the loader has mapped no library yet.
  * NULL if it cannot be read. */
-struct image *image_new(int proc, const struct process *process, struct image *ancestor, bool at_start);
+struct image *image_new(int proc, const struct process *process, struct image *ancestor,
+			struct image_exec exec, bool at_start);
 
 /* Both accept NULL. */
 struct image *image_hold(struct image *image);

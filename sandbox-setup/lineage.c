@@ -2,6 +2,7 @@
  * known by the key that it shares with its image. Exits are not reported, so both tables are swept. */
 #include "sandbox-setup/lineage.h"
 
+#include "common/clock.h"
 #include "common/list.h"
 #include "common/table.h"
 
@@ -20,6 +21,7 @@ struct record {
 	struct image *image; /* may be NULL */
 	bool started_image;  /* as opposed to being a fork of it */
 	bool called_exec;    /* since `key` was taken */
+	uint64_t exec_us;    /* when it last did */
 };
 
 /* What forks with a key are running. */
@@ -167,10 +169,19 @@ static struct image *add_family(struct lineage *lineage, struct image *image)
 	return image;
 }
 
-static struct image *new_image(const struct lineage *lineage, const struct process *process,
-			       struct image *ancestor, bool at_start)
+static struct image *next_ancestor(const struct record *record)
 {
-	struct image *image = image_new(lineage->proc, process, ancestor, at_start);
+	return record->image && record->started_image ? record->image->ancestor : record->image;
+}
+
+/* `record` is of the process that called exec, or NULL if none was seen to. */
+static struct image *new_image(const struct lineage *lineage, const struct process *process,
+			       const struct record *record, bool at_start)
+{
+	struct image *image =
+		record ? image_new(lineage->proc, process, next_ancestor(record),
+				   (struct image_exec){ record->image, record->exec_us }, at_start)
+		       : image_new(lineage->proc, process, NULL, (struct image_exec){ 0 }, at_start);
 	/* Another filter can hide the loader's call from us, and fake the result of any other. */
 	if (image && process->key.seccomp_filters != lineage->own_filters)
 		image->taint = "it was started under another program's seccomp filter";
@@ -206,15 +217,10 @@ static void register_forks(struct lineage *lineage, const struct process *proces
 			"its memory layout repeats that of another run, so the two cannot be told apart";
 }
 
-static struct image *next_ancestor(const struct record *record)
-{
-	return record->image && record->started_image ? record->image->ancestor : record->image;
-}
-
 static void replace_image(struct lineage *lineage, struct record *record, const struct process *process,
 			  bool at_start)
 {
-	struct image *image = new_image(lineage, process, next_ancestor(record), at_start);
+	struct image *image = new_image(lineage, process, record, at_start);
 	/* With the layout unchanged, the exec may have failed, and the old code may be posing as a loader. */
 	if (image && process_same_layout(&record->key, &process->key)) {
 		if (started_alike(record->image, image)) {
@@ -283,6 +289,7 @@ bool lineage_note_exec(struct lineage *lineage, const struct process *process, s
 	if (!record)
 		return false;
 	record->called_exec = true;
+	record->exec_us = clock_us(CLOCK_REALTIME);
 	*ancestor = next_ancestor(record);
 	return true;
 }

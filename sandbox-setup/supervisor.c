@@ -73,8 +73,12 @@ static void hand_over(struct supervisor *supervisor, int connection, const struc
 		handoff.program.identity = PROGRAM_ANONYMOUS;
 	else if (capture_peer_cookie(supervisor->capture.fd[CAPTURE_DIAG], peer, &dialled, &cookie))
 		image = tags_take(&supervisor->tags, cookie, &pid);
-	if (image)
+	AUTO(buffer_free) struct buffer pedigree = buffer_with_limit(PEDIGREE_MAX_SIZE);
+	if (image) {
 		handoff.program = image_describe(image, pid, images);
+		pedigree_encode(image->pedigree, &pedigree);
+		handoff.pedigree = pedigree.failed ? SLICE_EMPTY : buffer_slice(&pedigree);
+	}
 	outbox_send(supervisor->outbox, &handoff, connection);
 }
 
