@@ -8,3 +8,4 @@ postern_SOURCES += cli/serve.c cli/serve_config.c cli/serve_config.h
 postern_SOURCES += cli/steer.c
 postern_SOURCES += cli/serve_children.c cli/serve_children.h
 postern_SOURCES += cli/presets.c cli/presets.h cli/inner_sandbox.c cli/inner_sandbox.h
+postern_SOURCES += cli/policy_prove.c

@@ -65,6 +65,9 @@ static const struct subcommand {
 } subcommands[] = {
 	{ "validate", "FILE...", validate, false, "Report errors and warnings, as FILE:LINE:COLUMN: cause" },
 	{ "check", "[OPTION...] METHOD URL", command_policy_check, true, "Explain one decision, offline" },
+	{ "prove", "FILE --within BOUNDARY", command_policy_prove, true,
+	  "Prove that a policy allows nothing beyond another" },
+	{ "diff", "OLD NEW", command_policy_prove, true, "Say what a change newly allows" },
 	{ "set", "SANDBOX FILE", command_policy_set, true, "Replace a running sandbox's network rules" },
 	{ "status", "[SANDBOX...]", command_policy_status, true, "Show which policy running sandboxes have" },
 	{ "schema", "", print_schema, false, "Print a JSON Schema of policies, for editors" },

@@ -214,9 +214,9 @@ static bool serve(struct batch *batch, struct error *err)
 	return true;
 }
 
-int command_policy_batch(void)
+int command_policy_batch(struct policy_bundle *first)
 {
-	struct batch batch = { .in = buffer_with_limit(2 * MAX_LINE),
+	struct batch batch = { first, .in = buffer_with_limit(2 * MAX_LINE),
 			       .out = buffer_with_limit(TRIAL_MEMORY) };
 	struct error err;
 	bool served = serve(&batch, &err);

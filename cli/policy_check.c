@@ -18,7 +18,7 @@ enum { MAX_ADDRESSES = 64 };
 static const char usage[] =
 	"usage: postern policy check [OPTION...] METHOD URL\n"
 	"       postern policy check [OPTION...] HOST:PORT\n"
-	"       postern policy check --batch\n\n"
+	"       postern policy check --batch [--policy FILE]\n\n"
 	"Says what a policy decides about a request or a connection, and why. Nothing is sent.\n\n"
 	"  --policy FILE          A policy *\n"
 	"  --allow HOST[:PORT]    As in `postern run` *\n"
@@ -42,7 +42,7 @@ struct check {
 	struct program_image images[PROGRAM_MAX_IMAGES];
 	size_t ancestor_count;
 	struct slice addresses[MAX_ADDRESSES];
-	bool has_rules, wants_json, wants_batch, wants_help;
+	bool has_rules, describes_traffic, wants_json, wants_batch, wants_help;
 };
 
 /* The sandbox sees a program by its resolved path. One that is not on this machine is taken at its word. */
@@ -87,6 +87,7 @@ static bool add_header(struct check *check, const char *line, bool is_default, s
 static bool take_option(struct check *check, int option, const char *value, struct error *err)
 {
 	struct trial *trial = &check->trial;
+	check->describes_traffic |= !strchr("paPjB", option);
 	switch (option) {
 	case 'p':
 		check->has_rules = true;
@@ -212,10 +213,19 @@ static bool take_subject(struct check *check, int count, char **words, struct er
 	return presets_apply(&check->rules, err) && policy_bundle_finish(check->rules.bundle, true, err);
 }
 
+static bool take_batch(struct check *check, int count, struct error *err)
+{
+	if (count || check->describes_traffic)
+		return error_invalid(
+			err, "--batch reads its requests from standard input, and takes no other option "
+			     "than --policy, --preset and --allow");
+	return presets_apply(&check->rules, err) && policy_bundle_finish(check->rules.bundle, false, err);
+}
+
 /* In YAML's flow style, cut short where it nests deeply. */
 static void add_node(struct buffer *out, const struct conf_node *node, unsigned depth)
 {
-	enum { MAX_DEPTH = 3, MAX_ITEMS = 8 };
+	enum { MAX_DEPTH = 4, MAX_ITEMS = 8 };
 	bool is_mapping = node->kind == CONF_MAPPING;
 	if (node->kind != CONF_SEQUENCE && !is_mapping) {
 		text_add_printable(out, node->text);
@@ -234,7 +244,7 @@ static void add_node(struct buffer *out, const struct conf_node *node, unsigned 
 		      is_mapping ? "}" : "]");
 }
 
-static void add_row(struct buffer *out, const char *label, struct slice text)
+void command_policy_add_row(struct buffer *out, const char *label, struct slice text)
 {
 	if (!text.len)
 		return;
@@ -243,7 +253,8 @@ static void add_row(struct buffer *out, const char *label, struct slice text)
 	buffer_add_byte(out, '\n');
 }
 
-static void add_place(struct buffer *out, const char *label, const struct conf_node *node)
+void command_policy_add_place(struct buffer *out, const char *label, const struct conf_node *node,
+			      bool in_full)
 {
 	if (!node)
 		return;
@@ -251,7 +262,7 @@ static void add_place(struct buffer *out, const char *label, const struct conf_n
 	text_add_printable(out, slice_of_string(node->source));
 	if (node->line) {
 		buffer_printf(out, ":%u:%u  ", node->line, node->column);
-		add_node(out, node, conf_find(node, "host") ? 2 : 0);
+		add_node(out, node, conf_find(node, "host") && !in_full ? 3 : 0);
 	}
 	buffer_add_byte(out, '\n');
 }
@@ -262,12 +273,12 @@ static void explain(const struct trial_result *result, struct buffer *out)
 	buffer_printf(out, "%s: ", policy_verdict_name(decision->verdict));
 	text_add_printable(out, decision->reason);
 	buffer_printf(out, "\n  %-9s%s (%s)\n", "code", decision->code, decision->layer);
-	add_row(out, "entry", decision->entry);
-	add_place(out, "at", decision->origin);
-	add_place(out, "nearest", result->nearest_rule);
+	command_policy_add_row(out, "entry", decision->entry);
+	command_policy_add_place(out, "at", decision->origin, false);
+	command_policy_add_place(out, "nearest", result->nearest_rule, false);
 	if (decision->verdict) {
-		add_row(out, "sent as", result->upstream_target);
-		add_row(out, "body", result->body_replaced ? result->body : SLICE_EMPTY);
+		command_policy_add_row(out, "sent as", result->upstream_target);
+		command_policy_add_row(out, "body", result->body_replaced ? result->body : SLICE_EMPTY);
 	}
 }
 
@@ -281,15 +292,13 @@ static int run(struct check *check, int argc, char **argv)
 		fputs(usage, stdout);
 		return EXIT_SUCCESS;
 	}
-	if (ok && check->wants_batch && argc == 2)
-		return command_policy_batch();
-	if (!ok ||
-	    (check->wants_batch &&
-	     !error_invalid(&err, "--batch takes its policies from standard input, and no other option")) ||
-	    !take_subject(check, argc - optind, argv + optind, &err)) {
+	if (!ok || !(check->wants_batch ? take_batch(check, argc - optind, &err)
+					: take_subject(check, argc - optind, argv + optind, &err))) {
 		report("%s", err.cause);
 		return EXIT_USAGE;
 	}
+	if (check->wants_batch)
+		return command_policy_batch(check->has_rules ? MOVE(check->rules.bundle) : NULL);
 	command_policy_report_warnings(check->rules.bundle);
 	trial_run(policy_bundle_policy(check->rules.bundle), &check->trial, true, &check->arena, &result);
 	if (check->trial.program.identity != PROGRAM_KNOWN &&

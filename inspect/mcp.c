@@ -6,8 +6,6 @@
 
 #include <openssl/evp.h>
 
-#define VERSION_KEY "io.modelcontextprotocol/protocolVersion"
-#define CAPABILITIES_KEY "io.modelcontextprotocol/clientCapabilities"
 enum { MAX_TOOL_NAME = 128 };
 
 /* One request on its way through the checks. */
@@ -28,15 +26,20 @@ struct params {
 
 #define bad_headers(r, ...) ((r)->facts->has_bad_headers = true, error_invalid((r)->err, __VA_ARGS__))
 
-unsigned mcp_revision_named(struct slice name)
+struct slice mcp_revision_name(enum mcp_revision revision)
 {
 	static const struct slice names[] = {
 		SLICE_INIT("2024-11-05"), SLICE_INIT("2025-03-26"), SLICE_INIT("2025-06-18"),
 		SLICE_INIT("2025-11-25"), SLICE_INIT("2026-07-28"),
 	};
-	for (size_t i = 0; i < COUNT_OF(names); i++)
-		if (slice_equal(names[i], name))
-			return 1U << i;
+	return names[__builtin_ctz(revision)];
+}
+
+unsigned mcp_revision_named(struct slice name)
+{
+	for (unsigned revision = 1; revision & MCP_EVERY_REVISION; revision <<= 1)
+		if (slice_equal(mcp_revision_name(revision), name))
+			return revision;
 	return 0;
 }
 
@@ -192,15 +195,15 @@ static bool read_tool_call(const struct reading *r, struct jsonrpc_message *call
 
 static bool check_meta(const struct reading *r, struct json_view meta, bool is_required)
 {
-	static const struct slice names[] = { SLICE_INIT(VERSION_KEY), SLICE_INIT(CAPABILITIES_KEY) };
+	static const struct slice names[] = { SLICE_INIT(MCP_VERSION_KEY), SLICE_INIT(MCP_CAPABILITIES_KEY) };
 	struct json_view values[COUNT_OF(names)];
 	if (!json_view_pick(meta, names, COUNT_OF(names), values, r->err))
 		return false;
 	if ((is_required || values[0].raw.len) && !json_view_equals(values[0], r->revision_name))
-		return bad_headers(r, "MCP-Protocol-Version does not agree with " VERSION_KEY
+		return bad_headers(r, "MCP-Protocol-Version does not agree with " MCP_VERSION_KEY
 				      " in params._meta");
 	if (is_required && json_view_kind(values[1]) != JSON_VIEW_OBJECT)
-		return error_invalid(r->err, "params._meta lacks " CAPABILITIES_KEY);
+		return error_invalid(r->err, "params._meta lacks " MCP_CAPABILITIES_KEY);
 	return true;
 }
 

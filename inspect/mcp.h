@@ -5,6 +5,10 @@
 
 #define MCP_MAX_BATCH 64
 
+/* In params._meta */
+#define MCP_VERSION_KEY "io.modelcontextprotocol/protocolVersion"
+#define MCP_CAPABILITIES_KEY "io.modelcontextprotocol/clientCapabilities"
+
 /* Bits, so that they make sets. */
 enum mcp_revision {
 	MCP_2024_11_05 = 1 << 0,
@@ -17,6 +21,7 @@ enum mcp_revision {
 
 /* The bit for a name such as "2025-11-25", or 0. */
 unsigned mcp_revision_named(struct slice name);
+struct slice mcp_revision_name(enum mcp_revision revision);
 
 struct mcp_options {
 	unsigned revisions; /* those that may pass */

@@ -55,3 +55,8 @@ const struct mcp_method *mcp_method_named(struct slice name)
 			return &methods[i];
 	return NULL;
 }
+
+const struct mcp_method *mcp_method_at(size_t index)
+{
+	return index < COUNT_OF(methods) ? &methods[index] : NULL;
+}

@@ -19,3 +19,6 @@ struct mcp_method {
 
 /* NULL if no revision defines it. */
 const struct mcp_method *mcp_method_named(struct slice name);
+
+/* NULL past the last. */
+const struct mcp_method *mcp_method_at(size_t index);

@@ -48,10 +48,11 @@ static bool in_any(const struct ip_range *ranges, size_t count, const struct ip 
 
 #define IN(ranges, ip) in_any(ranges, COUNT_OF(ranges), ip)
 
+static const struct ip_range nat64 = V6(96, 0x00, 0x64, 0xff, 0x9b), six_to_four = V6(16, 0x20, 0x02);
+
 /* Where a NAT64 (RFC 6052) or 6to4 (RFC 3056) gateway would deliver it; any other address is itself. */
 static struct ip delivered_to(const struct ip *ip)
 {
-	static const struct ip_range nat64 = V6(96, 0x00, 0x64, 0xff, 0x9b), six_to_four = V6(16, 0x20, 0x02);
 	if (ip_range_contains(&nat64, ip))
 		return ip_from_v4(ip->bytes + 12);
 	return ip_range_contains(&six_to_four, ip) ? ip_from_v4(ip->bytes + 2) : *ip;
@@ -82,4 +83,44 @@ bool address_range_is_forbidden(const struct ip_range *range)
 		if (ip_range_contains(range, &forbidden[i].base))
 			return true;
 	return IN(forbidden, &range->base);
+}
+
+/* Its first address, and the one after its last. */
+static void visit_edges(struct ip_range range, address_visitor *visit, void *context)
+{
+	uint8_t *bytes = range.base.bytes;
+	for (unsigned bit = range.bits; bit < 128; bit++)
+		bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
+	visit(context, &range.base);
+	for (unsigned bit = range.bits; bit-- > 0;)
+		if ((bytes[bit / 8] ^= 0x80 >> bit % 8) & 0x80 >> bit % 8)
+			break;
+	visit(context, &range.base);
+}
+
+static void visit_gateway_edges(const struct ip_range *v4, struct ip_range gateway, address_visitor *visit,
+				void *context)
+{
+	memcpy(gateway.base.bytes + gateway.bits / 8, v4->base.bytes + 12, 4);
+	gateway.bits += v4->bits - 96;
+	visit_edges(gateway, visit, context);
+}
+
+static void visit_all(const struct ip_range *ranges, size_t count, address_visitor *visit, void *context)
+{
+	for (size_t i = 0; i < count; i++) {
+		visit_edges(ranges[i], visit, context);
+		if (!ip_is_v4(&ranges[i].base) || ranges[i].bits < 96)
+			continue;
+		visit_gateway_edges(&ranges[i], nat64, visit, context);
+		visit_gateway_edges(&ranges[i], six_to_four, visit, context);
+	}
+}
+
+void address_each_edge(struct address_rule rule, address_visitor *visit, void *context)
+{
+	visit_all(rule.ranges, rule.range_count, visit, context);
+	visit_all(internal, COUNT_OF(internal), visit, context);
+	visit_all(metadata, COUNT_OF(metadata), visit, context);
+	visit_all(forbidden, COUNT_OF(forbidden), visit, context);
 }

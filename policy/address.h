@@ -34,3 +34,8 @@ const struct address_refusal *address_check(struct address_rule rule, const stru
 
 /* Whether a range holds loopback, link-local or unspecified addresses, which nothing can allow. */
 bool address_range_is_forbidden(const struct ip_range *range);
+
+typedef void address_visitor(void *context, const struct ip *ip);
+
+/* Visits each address at which address_check may answer otherwise than for the one before. */
+void address_each_edge(struct address_rule rule, address_visitor *visit, void *context);

@@ -138,12 +138,20 @@ static bool note_sections(struct policy_sandbox *sandbox, const struct policy_do
 	       add_strings(arena, &sandbox->read_write, files->read_write);
 }
 
+bool policy_read_sections(const struct policy *policy, struct arena *arena, struct policy_sandbox *sandbox)
+{
+	*sandbox = (struct policy_sandbox){ .include_workdir = true };
+	for (const struct policy_source *source = policy->sources; source; source = source->next)
+		if (!note_sections(sandbox, &source->document, arena))
+			return false;
+	return true;
+}
+
 bool policy_bundle_finish(struct policy_bundle *bundle, bool resolve_symlinks, struct error *err)
 {
-	bundle->sandbox.include_workdir = true;
+	if (!policy_read_sections(bundle->policy, &bundle->policy->arena, &bundle->sandbox))
+		return error_memory(err);
 	for (const struct policy_source *source = bundle->policy->sources; source; source = source->next) {
-		if (!note_sections(&bundle->sandbox, &source->document, &bundle->policy->arena))
-			return error_memory(err);
 		CONF_EACH (struct policy_entry, entry, source->document.network_policies)
 			if (!note_entry(bundle, entry, resolve_symlinks))
 				return error_memory(err);

@@ -57,6 +57,10 @@ struct policy_sandbox {
 
 const struct policy_sandbox *policy_bundle_sandbox(const struct policy_bundle *bundle);
 
+/* Only what `filesystem_policy`, `landlock` and `process` ask. False when out of memory. */
+MUST_CHECK bool policy_read_sections(const struct policy *policy, struct arena *arena,
+				     struct policy_sandbox *sandbox);
+
 /* Each reads "SOURCE:LINE:COLUMN: warning: text", and may hold bytes that need escaping. */
 struct policy_strings policy_bundle_warnings(const struct policy_bundle *bundle);
 

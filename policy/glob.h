@@ -78,6 +78,16 @@ MUST_CHECK bool glob_search(const struct glob *glob, struct slice value, struct 
 size_t glob_hit_count(const struct glob_hits *hits);
 bool glob_next(struct glob_hits *hits, uint32_t *id);
 
+/* The same a byte at a time. Each fills `to` with the live states, and fails if there are too many. */
+struct glob_live {
+	uint32_t count;
+	uint32_t states[GLOB_MAX_ACTIVE];
+};
+
+MUST_CHECK bool glob_start(const struct glob *glob, struct glob_live *to);
+MUST_CHECK bool glob_step(const struct glob *glob, const struct glob_live *from, uint8_t byte,
+			  struct glob_live *to);
+
 /* Whether a state that is entered by a byte, or loops on one, takes this one. */
 static inline bool glob_takes(const struct glob *glob, unsigned token, uint8_t byte)
 {

@@ -47,7 +47,7 @@ static inline uint32_t child_for(const struct glob *glob, const struct glob_stat
 	return glob->states[low].token == byte ? low : 0;
 }
 
-static void step(const struct glob *glob, uint32_t index, uint8_t byte, struct live *next)
+static inline void step(const struct glob *glob, uint32_t index, uint8_t byte, struct live *next)
 {
 	const struct glob_state *state = &glob->states[index];
 	uint32_t child = child_for(glob, state, byte);
@@ -60,6 +60,23 @@ static void step(const struct glob *glob, uint32_t index, uint8_t byte, struct l
 		if (!glob_is_free(token) && glob_takes(glob, token, byte))
 			enter(glob, next, state->children + i);
 	}
+}
+
+bool glob_start(const struct glob *glob, struct glob_live *to)
+{
+	struct live live = { to->states, .at_border = true };
+	enter(glob, &live, 0);
+	to->count = live.count;
+	return !live.overflowed;
+}
+
+bool glob_step(const struct glob *glob, const struct glob_live *from, uint8_t byte, struct glob_live *to)
+{
+	struct live next = { to->states, .at_border = byte == glob->separator };
+	for (uint32_t i = 0; i < from->count; i++)
+		step(glob, from->states[i], byte, &next);
+	to->count = next.count;
+	return !next.overflowed;
 }
 
 /* Most patterns begin with plain text, where only one state is live. Returns how many bytes that covers. */

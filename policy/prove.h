@@ -30,7 +30,8 @@ struct excess {
 	const char *setting; /* the key at fault; NULL for EXCESS_TRAFFIC */
 	struct trial trial;
 	struct policy_decision granted, refused; /* the policy's and the boundary's answers to the trial */
-	const struct policy_endpoint *endpoint;  /* the policy's, if it is the connection that exceeds */
+	const struct policy_endpoint
+		*endpoint; /* the policy's, where it exceeds as a whole or by a setting */
 };
 
 struct proof {

@@ -29,3 +29,6 @@ bool rules_match_method(struct slice wanted, struct slice method);
 /* `arguments`, with every value (allow) or some value (deny) of an array. */
 enum glob_result rules_match_arguments(const struct policy_rule *rule, bool denies,
 				       struct json_view arguments);
+
+/* One argument, or one item of an array. */
+enum glob_result rules_match_value(const struct policy_matcher *matcher, bool denies, struct json_view value);

@@ -13,7 +13,7 @@ static bool climbs(struct slice text)
 	return false;
 }
 
-static enum glob_result match_value(const struct policy_matcher *matcher, bool denies, struct json_view value)
+enum glob_result rules_match_value(const struct policy_matcher *matcher, bool denies, struct json_view value)
 {
 	AUTO(arena_free) struct arena scratch = arena_with_limit(2 * value.raw.len + KIB);
 	enum glob_result unsure = denies ? GLOB_HIT : GLOB_MISS;
@@ -22,21 +22,25 @@ static enum glob_result match_value(const struct policy_matcher *matcher, bool d
 		return GLOB_MISS;
 	if (json_view_kind(value) >= JSON_VIEW_ARRAY)
 		return unsure;
-	if (!json_view_text(value, &scratch, &text))
+	if (!json_view_text(value, &scratch, &text) || slice_has_byte(text, 0))
 		return GLOB_FAILED;
 	return matcher->has_slash && climbs(text) ? unsure : glob_match(matcher->glob, text);
 }
 
+/* Every item is tried, so that their order never matters. */
 static enum glob_result match_values(const struct policy_matcher *matcher, bool denies,
 				     struct json_view value)
 {
 	enum glob_result result = GLOB_MISS, undecided = denies ? GLOB_MISS : GLOB_HIT;
+	bool is_decided = false;
 	if (json_view_kind(value) != JSON_VIEW_ARRAY)
-		return match_value(matcher, denies, value);
+		return rules_match_value(matcher, denies, value);
 	for (struct json_view item = { 0 }; json_view_next(value, &item);) {
-		result = match_value(matcher, denies, item);
-		if (result != undecided)
-			break;
+		enum glob_result next = rules_match_value(matcher, denies, item);
+		if (next == GLOB_FAILED)
+			return next;
+		result = is_decided ? result : next;
+		is_decided = result != undecided;
 	}
 	return result;
 }
