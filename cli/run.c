@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/inner_sandbox.h"
 #include "cli/run_options.h"
+#include "cli/serve_files.h"
 #include "proxy/client.h"
 #include "sandbox-setup/streams.h"
 
@@ -52,33 +53,17 @@ static bool start(const struct run_options *options, struct proxy_client *proxy,
 	return sandbox_start(sandbox, grant.ca_pem, grant.environment, handoff, err);
 }
 
-/* A sandbox of the shared proxy's own user could otherwise reach them. */
-static bool shield_proxy_files(struct run_options *options, const json_t *files, struct error *err)
+/* Before the policy is settled, as the credentials that it grants come with rules. */
+static struct proxy_client *reach_daemon(struct run_options *options, struct error *err)
 {
-	const char *log = json_string_value(json_object_get(files, "log"));
-	options->request.log = log && access(log, R_OK) == 0 ? log : NULL;
-	size_t index;
-	const json_t *input;
-	json_array_foreach (json_object_get(files, "inputs"), index, input) {
-		const char *path = json_string_value(input);
-		if (path && access(path, W_OK) == 0 &&
-		    !run_options_append(options, &options->request.inputs, path, err))
-			return false;
-	}
-	return true;
-}
-
-static struct proxy_client *reach_proxy(struct run_options *options, struct error *err)
-{
-	options->proxy.log_path = options->request.log;
-	if (!options->daemon)
-		return proxy_client_embed(&options->proxy, err);
-	if (options->proxy.log_path || options->proxy.upstream_ca || options->proxy.upstream_proxy)
+	if (options->request.log || options->proxy.upstream_ca || options->proxy.upstream_proxy)
 		report("with --daemon, the proxy's configuration sets the log and the upstream CA and proxy; "
 		       "those options are ignored");
-	AUTO(proxy_client_freep)
+	options->request.log = NULL;
 	struct proxy_client *proxy = proxy_client_connect(options->daemon, options->reconnect_seconds, err);
-	return proxy && shield_proxy_files(options, proxy_client_files(proxy), err) ? MOVE(proxy) : NULL;
+	if (proxy)
+		wallet_consider_offers(options->wallet, proxy_client_offers(proxy));
+	return proxy;
 }
 
 /* Until the workload ends. False if it was ended for want of a proxy. */
@@ -99,12 +84,14 @@ static bool stand_by(struct sandbox *sandbox, struct proxy_client *proxy)
 
 static bool run(struct run_options *options, struct job *job, int *status, struct error *err)
 {
-	if (!settle_policy(options, err))
+	AUTO(proxy_client_freep) struct proxy_client *proxy = NULL;
+	if ((options->daemon && !(proxy = reach_daemon(options, err))) || !settle_policy(options, err))
 		return false;
 	inner_sandbox_warn(options);
 	/* The proxy and init get ready side by side. The log exists from here on, so it can be hidden. */
-	AUTO(proxy_client_freep) struct proxy_client *proxy = reach_proxy(options, err);
-	if (!proxy)
+	options->proxy.log_path = options->request.log;
+	if ((!proxy && !(proxy = proxy_client_embed(&options->proxy, err))) ||
+	    !serve_files_shield(options, proxy_client_files(proxy), err))
 		return false;
 	AUTO(sandbox_freep)
 	struct sandbox *sandbox = sandbox_create(&options->request, options->supervision, job, err);

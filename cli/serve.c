@@ -1,8 +1,10 @@
 /* `postern serve`. This process becomes the proxy and confines itself. Before that it starts the porter,
- * which reads files for it, and the explicit proxy's listener if there is one. Both end with it. */
+ * which reads files for it and ends with it. */
 #include "cli/commands.h"
-#include "cli/serve_children.h"
+#include "cli/serve_porter.h"
 #include "common/file.h"
+#include "credstore/secret.h"
+#include "credstore/store.h"
 #include "proxy/rendezvous.h"
 #include "proxy/server.h"
 #include "sandbox-setup/streams.h"
@@ -37,8 +39,7 @@ static bool create_key(const char *path, struct error *err)
 
 static bool load_key(struct serve_config *file, uint8_t key[SERVER_KEY_SIZE], struct error *err)
 {
-	AUTO(freep) char *usual = file->key_file.len ? NULL : file_state_path("serve.key", err);
-	const char *path = usual ? usual : serve_config_path(file, file->key_file);
+	const char *path = serve_config_key_path(file, err);
 	AUTO(buffer_free) struct buffer bytes = buffer_for_secrets(4 * KIB);
 	struct stat status;
 	if (!path || (access(path, F_OK) != 0 && !create_key(path, err)) || !file_read(path, &bytes, err))
@@ -92,13 +93,11 @@ static bool serve(struct serve_config *file, struct server_config *config, struc
 	config->metrics_is_optional = !file->metrics.len;
 	if (!slice_equal(file->metrics, SLICE("off")))
 		config->metrics = file->metrics.len ? (const char *)file->metrics.at : DEFAULT_METRICS;
-	/* The children start before the key is read, so that they never hold it. */
-	if (!(config->settings = serve_config_settings(file, err)) ||
-	    !listen_for_peers(socket, config, err) ||
-	    (config->porter = serve_start_porter(file->path, err)) < 0 ||
-	    !serve_start_explicit(file, socket, err) || !load_key(file, config->key, err) ||
-	    !(config->log = open_log(file, err)))
+	/* The porter starts before the key is read, so that it never holds it. */
+	if (!listen_for_peers(socket, config, err) || !serve_porter_start(file, socket, config, err) ||
+	    !load_key(file, config->key, err) || !(config->log = open_log(file, err)))
 		return false;
+	secret_wipe_variable(STORE_PASSPHRASE_VARIABLE);
 	config->notify = connect_to_systemd();
 	config->socket_path = socket;
 	return server_run(config, err);
@@ -112,14 +111,6 @@ static int print_usage(FILE *to, int status)
 	      "reopens the log; SIGTERM lets what is under way finish. --check only reads the files.\n",
 	      to);
 	return status;
-}
-
-static bool check(struct serve_config *file, struct error *err)
-{
-	json_auto_t *document = serve_config_settings(file, err);
-	struct settings *settings = document ? settings_import(document, err) : NULL;
-	settings_release(settings);
-	return settings;
 }
 
 int command_serve(int argc, char **argv)
@@ -139,10 +130,13 @@ int command_serve(int argc, char **argv)
 
 	streams_fill();
 	AUTO(serve_config_free) struct serve_config file;
-	struct server_config config = { .listeners = { -1, -1 }, .launcher = -1, .porter = -1, .notify = -1 };
+	struct server_config config = {
+		.listeners = { -1, -1 }, .launcher = -1, .porter = -1, .grants = -1, .notify = -1
+	};
 	struct error err;
-	bool ok = serve_config_load(&file, path, &err) &&
-		  (only_checks ? check(&file, &err) : serve(&file, &config, &err));
+	bool ok =
+		serve_config_load(&file, path, &err) &&
+		(only_checks ? serve_porter_start(&file, NULL, &config, &err) : serve(&file, &config, &err));
 	if (!ok)
 		report("%s", err.cause);
 	explicit_bzero(config.key, sizeof config.key);

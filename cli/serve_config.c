@@ -10,6 +10,7 @@
 
 #include <grp.h>
 #include <libgen.h>
+#include <pwd.h>
 
 enum { DEFAULT_DRAIN_SECONDS = 30 };
 
@@ -60,6 +61,12 @@ static const struct conf_key explicit_keys[] = {
 	{ 0 },
 };
 
+static const struct conf_key grant_keys[] = {
+	{ CONF_KEY(struct serve_grant, users), &conf_strings, .help = "Users who may use it" },
+	{ CONF_KEY(struct serve_grant, groups), &conf_strings, .help = "Groups that may use it" },
+	{ 0 },
+};
+
 static const struct conf_key keys[] = {
 	{ CONF_KEY(struct serve_config, socket), &conf_string,
 	  .help = "Where launchers and commands connect" },
@@ -86,6 +93,8 @@ static const struct conf_key keys[] = {
 	  .help = "A corporate proxy to go through" },
 	{ CONF_KEY(struct serve_config, explicit_proxy), RECORD(struct serve_explicit, explicit_keys),
 	  .help = "For clients that set HTTPS_PROXY" },
+	{ CONF_KEY(struct serve_config, credentials), CONF_MAP_OF(RECORD(struct serve_grant, grant_keys)),
+	  .help = "Stored credentials to grant, by name" },
 	{ 0 },
 };
 
@@ -128,6 +137,38 @@ const char *serve_config_path(struct serve_config *config, struct slice path)
 	return absolute ? absolute : "";
 }
 
+const char *serve_config_key_path(struct serve_config *config, struct error *err)
+{
+	if (config->key_file.len)
+		return serve_config_path(config, config->key_file);
+	AUTO(freep) char *usual = file_state_path("serve.key", err);
+	const char *path = usual ? arena_string(&config->arena, slice_of_string(usual)) : NULL;
+	if (usual && !path)
+		error_memory(err);
+	return path;
+}
+
+void serve_config_report_unchangeable(const struct serve_config *running, const struct serve_config *now)
+{
+	const struct {
+		const char *key;
+		bool is_same;
+	} settings[] = {
+		{ "socket", slice_equal(running->socket, now->socket) },
+		{ "log", slice_equal(running->log, now->log) },
+		{ "log_rotate_size", running->rotate_size == now->rotate_size },
+		{ "log_keep_size", running->keep_size == now->keep_size },
+		{ "key_file", slice_equal(running->key_file, now->key_file) },
+		{ "metrics", slice_equal(running->metrics, now->metrics) },
+		{ "workers", running->workers == now->workers },
+		{ "explicit_proxy.listen",
+		  slice_equal(running->explicit_proxy.listen, now->explicit_proxy.listen) },
+	};
+	for (size_t i = 0; i < COUNT_OF(settings); i++)
+		if (!settings[i].is_same)
+			report("the change to `%s` needs a restart", settings[i].key);
+}
+
 bool serve_config_password(struct serve_config *config, struct slice file, struct buffer *password,
 			   struct error *err)
 {
@@ -149,22 +190,54 @@ static bool put(json_t *object, const char *key, json_t *value, struct error *er
 	return json_object_set_new(object, key, value) == 0 || error_memory(err);
 }
 
-static bool put_groups(json_t *settings, const struct serve_groups *groups, const char *role,
-		       struct conf_list names, struct error *err)
+static bool find_id(struct slice name, bool is_group, uint64_t *id)
+{
+	const struct group *group = name.len && is_group ? getgrnam((const char *)name.at) : NULL;
+	const struct passwd *user = name.len && !is_group ? getpwnam((const char *)name.at) : NULL;
+	*id = group ? group->gr_gid : user ? user->pw_uid : 0;
+	return group || user || slice_to_uint(name, UINT32_MAX, id);
+}
+
+static bool put_ids(json_t *object, const struct conf_node *mapping, const char *key, struct conf_list names,
+		    bool is_group, struct error *err)
 {
 	json_t *ids = json_array();
-	if (!put(settings, role, ids, err))
+	if (!put(object, key, ids, err))
 		return false;
 	CONF_EACH (struct slice, name, names) {
-		const struct group *group = name->len ? getgrnam((const char *)name->at) : NULL;
-		uint64_t id = group ? group->gr_gid : 0;
-		if (!group && !slice_to_uint(*name, UINT32_MAX, &id))
-			return conf_error(err, conf_at(groups->node, role), "there is no group `%.*s`",
-					  SLICE_ARGS(*name));
+		uint64_t id;
+		if (!find_id(*name, is_group, &id))
+			return conf_error(err, conf_at(mapping, key), "there is no %s `%.*s`",
+					  is_group ? "group" : "user", SLICE_ARGS(*name));
 		if (json_array_append_new(ids, json_integer((json_int_t)id)) != 0)
 			return error_memory(err);
 	}
 	return true;
+}
+
+static bool put_groups(json_t *settings, const struct serve_groups *groups, struct error *err)
+{
+	/* It would read as "nobody", and mean "everybody". */
+	if (groups->node && conf_find(groups->node, "users") && !groups->users.count)
+		return conf_error(err, conf_at(groups->node, "users"),
+				  "`users` names no group; leave it out to let everyone start sandboxes");
+	return put_ids(settings, groups->node, "admins", groups->admins, true, err) &&
+	       put_ids(settings, groups->node, "reviewers", groups->reviewers, true, err) &&
+	       put_ids(settings, groups->node, "users", groups->users, true, err);
+}
+
+static bool put_grantees(json_t *settings, const struct conf_map *credentials, struct error *err)
+{
+	json_t *all = json_object();
+	bool is_whole = put(settings, "credentials", all, err);
+	for (size_t i = 0; is_whole && i < credentials->count; i++) {
+		const struct serve_grant *grant = (const struct serve_grant *)credentials->items + i;
+		json_t *one = json_object();
+		is_whole = put(all, (const char *)credentials->keys[i]->text.at, one, err) &&
+			   put_ids(one, grant->node, "users", grant->users, false, err) &&
+			   put_ids(one, grant->node, "groups", grant->groups, true, err);
+	}
+	return is_whole;
 }
 
 static bool put_limits(json_t *settings, const struct serve_config *config, struct error *err)
@@ -236,27 +309,12 @@ static bool put_gateway(json_t *settings, struct serve_config *config, struct er
 		   err);
 }
 
-/* Where a sandbox of the same user could otherwise reach them. */
-static bool put_own_files(json_t *settings, struct serve_config *config, struct error *err)
-{
-	return (!config->log.len ||
-		put(settings, "log", json_string(serve_config_path(config, config->log)), err)) &&
-	       put(settings, "inputs",
-		   json_pack("[s s* s* s*]", config->path, serve_config_path(config, config->ceiling),
-			     serve_config_path(config, config->upstream_ca),
-			     serve_config_path(config, config->upstream_proxy.ca)),
-		   err);
-}
-
 json_t *serve_config_settings(struct serve_config *config, struct error *err)
 {
 	json_auto_t *settings = json_object();
-	const struct serve_groups *groups = &config->groups;
-	bool is_whole = put_groups(settings, groups, "admins", groups->admins, err) &&
-			put_groups(settings, groups, "reviewers", groups->reviewers, err) &&
-			put_groups(settings, groups, "users", groups->users, err) &&
+	bool is_whole = put_groups(settings, &config->groups, err) &&
+			put_grantees(settings, &config->credentials, err) &&
 			put_limits(settings, config, err) && put_roots(settings, config, err) &&
-			put_ceiling(settings, config, err) && put_gateway(settings, config, err) &&
-			put_own_files(settings, config, err);
+			put_ceiling(settings, config, err) && put_gateway(settings, config, err);
 	return is_whole ? MOVE(settings) : NULL;
 }

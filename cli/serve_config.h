@@ -33,6 +33,11 @@ struct serve_explicit {
 	struct conf_map clients; /* of struct serve_client */
 };
 
+struct serve_grant {
+	const struct conf_node *node;
+	struct conf_list users, groups; /* of struct slice */
+};
+
 struct serve_config {
 	const struct conf_node *node;
 	struct slice socket, log, log_rotate_size, log_keep_size, upstream_ca, ceiling, key_file, metrics,
@@ -42,6 +47,7 @@ struct serve_config {
 	struct serve_limits limits;
 	struct serve_gateway upstream_proxy;
 	struct serve_explicit explicit_proxy;
+	struct conf_map credentials; /* of struct serve_grant */
 
 	struct arena arena;
 	const char *path, *folder;
@@ -55,9 +61,16 @@ void serve_config_free(struct serve_config *config);
 /* The absolute form of a path in the file; NULL if it is omitted. */
 const char *serve_config_path(struct serve_config *config, struct slice path);
 
+/* Where the key is, or will be made. NULL on failure. */
+const char *serve_config_key_path(struct serve_config *config, struct error *err);
+
 /* Adds the first line of a file to *password. */
 MUST_CHECK bool serve_config_password(struct serve_config *config, struct slice file, struct buffer *password,
 				      struct error *err);
 
-/* Reads the files that it names, for server_config's `settings`. */
+/* Says which of the keys that only a restart can change differ. */
+void serve_config_report_unchangeable(const struct serve_config *running, const struct serve_config *now);
+
+/* Reads the files that it names, for server_config's `settings`. Of the credentials it gives only who may
+ * use them. */
 json_t *serve_config_settings(struct serve_config *config, struct error *err);

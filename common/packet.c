@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+enum { PIDFD_MESSAGE = 4 }; /* SCM_PIDFD, which older headers lack */
+
 union control {
 	struct cmsghdr header;
 	char space[CMSG_SPACE(PACKET_MAX_FDS * sizeof(int))];
@@ -25,7 +27,7 @@ bool packet_send(int socket, struct slice bytes, const struct packet_fds *fds)
 	return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) >= 0;
 }
 
-ssize_t packet_receive(int socket, void *bytes, size_t size, struct packet_fds *fds)
+static ssize_t receive(int socket, void *bytes, size_t size, struct packet_fds *fds, int flags)
 {
 	union control control;
 	struct iovec vector = { bytes, size };
@@ -33,13 +35,18 @@ ssize_t packet_receive(int socket, void *bytes, size_t size, struct packet_fds *
 		.msg_iov = &vector, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control
 	};
 	fds->count = 0;
-	ssize_t len = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+	ssize_t len = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC | flags));
 	if (len < 0)
 		return -1;
-	const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-	if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
-		fds->count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-		memcpy(fds->fd, control.space + CMSG_LEN(0), fds->count * sizeof(int));
+	/* The peer can switch on options that put other messages beside the descriptors. */
+	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header;
+	     header = CMSG_NXTHDR(&message, header)) {
+		size_t count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		if (header->cmsg_level != SOL_SOCKET ||
+		    (header->cmsg_type != SCM_RIGHTS && header->cmsg_type != PIDFD_MESSAGE))
+			continue;
+		memcpy(fds->fd + fds->count, CMSG_DATA(header), count * sizeof(int));
+		fds->count += count;
 	}
 	if (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
 		packet_fds_close(fds);
@@ -49,8 +56,35 @@ ssize_t packet_receive(int socket, void *bytes, size_t size, struct packet_fds *
 	return len;
 }
 
+ssize_t packet_receive(int socket, void *bytes, size_t size, struct packet_fds *fds)
+{
+	return receive(socket, bytes, size, fds, 0);
+}
+
+ssize_t packet_receive_now(int socket, void *bytes, size_t size, struct packet_fds *fds)
+{
+	return receive(socket, bytes, size, fds, MSG_DONTWAIT);
+}
+
+static bool has_option(int fd, int option, int wanted)
+{
+	int value;
+	return getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){ sizeof value }) == 0 &&
+	       value == wanted;
+}
+
+bool packet_is_socket(int fd)
+{
+	return has_option(fd, SO_DOMAIN, AF_UNIX) && has_option(fd, SO_TYPE, SOCK_SEQPACKET);
+}
+
 void packet_fds_close(struct packet_fds *fds)
 {
-	while (fds->count)
-		fd_closep(&fds->fd[--fds->count]);
+	while (fds->count) {
+		int *fd = &fds->fd[--fds->count];
+		/* A socket that its sender set to linger would make close() wait. */
+		if (*fd >= 0)
+			setsockopt(*fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger));
+		fd_closep(fd);
+	}
 }

@@ -18,5 +18,11 @@ MUST_CHECK bool packet_send(int socket, struct slice bytes, const struct packet_
  * descriptors. */
 ssize_t packet_receive(int socket, void *bytes, size_t size, struct packet_fds *fds);
 
+/* The same, but it never blocks, even if another process that has the socket changes its flags. */
+ssize_t packet_receive_now(int socket, void *bytes, size_t size, struct packet_fds *fds);
+
+/* Whether a descriptor from elsewhere is such a socket. */
+bool packet_is_socket(int fd);
+
 /* Closes those that were not taken with fd_move. */
 void packet_fds_close(struct packet_fds *fds);

@@ -44,6 +44,10 @@ static bool check_binding(struct fill *fill, const struct keyring_entry *entry,
 {
 	const struct credential_use *use = fill->use;
 	const struct keyring_provider *provider = entry->provider;
+	if (provider->is_granted && (keyring_withdrawn(use->keyring) & provider->bit))
+		return fill_refuse(fill, 403, "credential_withdrawn",
+				   "the proxy no longer grants the credential %s to this sandbox",
+				   entry->name);
 	if (!(use->providers_fitting & provider->bit))
 		return fill_refuse(fill, 403, "credential_endpoint_mismatch",
 				   "the credential %s is not bound to %.*s:%u%.*s", entry->name,
@@ -84,6 +88,7 @@ bool fill_admit(struct fill *fill, const struct keyring_entry *entry, const stru
 		return refuse_unavailable(fill, entry,
 					  entry->failure.len ? entry->failure : SLICE("it has no value"));
 	fill->use->arena->wipe = true;
+	fill->use->providers_used |= entry->provider->bit;
 	return true;
 }
 

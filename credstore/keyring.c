@@ -18,6 +18,8 @@ struct keyring {
 	size_t provider_count;
 	bool is_fixed; /* `values` never changes */
 	int broker;
+	struct keyring_grants grants;
+	_Atomic uint64_t withdrawn;
 	json_t *plain_variables;
 
 	pthread_mutex_t lock; /* for what follows */
@@ -88,6 +90,8 @@ static bool read_order(struct keyring *keyring, const json_t *order, struct erro
 			return error_limit(err, "more than %d secrets and providers", KEYRING_MAX_PROVIDERS);
 		struct keyring_provider *provider = &keyring->providers[keyring->provider_count++];
 		provider->bit = UINT64_C(1) << i;
+		provider->is_granted =
+			i + keyring->grants.count >= json_array_size(json_object_get(order, "providers"));
 		if (!read_provider(from, &keyring->arena, provider, err))
 			return false;
 		keyring->is_fixed &= !provider->is_brokered && !provider->token_urls.count;
@@ -106,15 +110,20 @@ static bool read_order(struct keyring *keyring, const json_t *order, struct erro
 	return (keyring->values && keyring->plain_variables) || error_memory(err);
 }
 
+static int broker_of(const struct keyring *keyring, const struct keyring_provider *provider)
+{
+	return provider->is_granted ? keyring->grants.socket : keyring->broker;
+}
+
 static bool ask_broker(const struct keyring *keyring, const struct keyring_provider *provider,
 		       const char *want)
 {
-	return channel_send(keyring->broker, json_pack("{ss ss}", "provider", provider->name, "want", want),
-			    MSG_DONTWAIT);
+	return channel_send(broker_of(keyring, provider),
+			    json_pack("{ss ss}", "provider", provider->name, "want", want), MSG_DONTWAIT);
 }
 
 struct keyring *keyring_new(const json_t *order, const uint8_t key[KEYRING_KEY_SIZE], int broker_socket,
-			    struct error *err)
+			    struct keyring_grants grants, struct error *err)
 {
 	AUTO(fd_closep) int broker = broker_socket;
 	AUTO(keyring_freep) struct keyring *keyring = calloc(1, sizeof *keyring);
@@ -125,6 +134,7 @@ struct keyring *keyring_new(const json_t *order, const uint8_t key[KEYRING_KEY_S
 	keyring->arena = arena_with_limit(MAX_KEYRING_SIZE);
 	memcpy(keyring->key, key, sizeof keyring->key);
 	keyring->is_fixed = true;
+	keyring->grants = grants;
 	keyring->broker = fd_move(&broker);
 	pthread_mutex_init(&keyring->lock, NULL);
 	list_init(&keyring->waiters);
@@ -215,8 +225,10 @@ bool keyring_is_bound(const struct keyring *keyring, struct slice host, uint16_t
 bool keyring_refresh(struct keyring *keyring, uint64_t providers, struct credential_use *waiter)
 {
 	pthread_mutex_lock(&keyring->lock);
-	for (size_t i = 0; i < keyring->provider_count && !keyring->broker_is_gone; i++) {
+	for (size_t i = 0; i < keyring->provider_count; i++) {
 		const struct keyring_provider *provider = &keyring->providers[i];
+		if (provider->is_granted ? keyring->withdrawn & provider->bit : keyring->broker_is_gone)
+			continue;
 		if ((providers & ~keyring->asked & provider->bit) && ask_broker(keyring, provider, "fresh"))
 			keyring->asked |= provider->bit;
 	}
@@ -272,13 +284,14 @@ static bool take_values(struct keyring *keyring, const struct keyring_provider *
 }
 
 /* False if the answer could not be kept. */
-static bool take_answer(struct keyring *keyring, json_t *answer)
+static bool take_answer(struct keyring *keyring, json_t *answer, bool is_granted)
 {
 	bool is_fresh = slice_equal(json_member(answer, "want"), SLICE("fresh"));
 	json_int_t lifetime = json_integer_value(json_object_get(answer, "lifetime_ms"));
 	for (size_t i = 0; i < keyring->provider_count; i++) {
 		const struct keyring_provider *provider = &keyring->providers[i];
-		if (!provider->is_brokered ||
+		if (!provider->is_brokered || provider->is_granted != is_granted ||
+		    (keyring->withdrawn & provider->bit) ||
 		    !slice_equal(json_member(answer, "provider"), slice_of_string(provider->name)))
 			continue;
 		if (!take_values(keyring, provider, json_object_get(answer, "fields")))
@@ -291,17 +304,60 @@ static bool take_answer(struct keyring *keyring, json_t *answer)
 	return true;
 }
 
-static void wake_waiters(struct keyring *keyring)
+/* No answer will come for the providers that are `lost`. */
+static void wake_waiters(struct keyring *keyring, uint64_t lost)
 {
+	keyring->asked &= ~lost;
 	LIST_EACH (node, &keyring->waiters) {
 		struct credential_use *waiter = CONTAINER_OF(node, struct credential_use, waiting);
+		waiter->providers_awaited &= ~lost;
 		if (waiter->providers_awaited & keyring->asked)
 			continue;
-		if (keyring->broker_is_gone)
-			waiter->providers_awaited = 0;
 		list_remove(node);
 		waiter->wake(waiter);
 	}
+}
+
+static uint64_t set_of(const struct keyring *keyring, bool is_granted, const char *name)
+{
+	uint64_t set = 0;
+	for (size_t i = 0; i < keyring->provider_count; i++) {
+		const struct keyring_provider *provider = &keyring->providers[i];
+		if (provider->is_granted == is_granted && (!name || strcmp(provider->name, name) == 0))
+			set |= provider->bit;
+	}
+	return set;
+}
+
+void keyring_take_granted(struct keyring *keyring, json_t *answer)
+{
+	pthread_mutex_lock(&keyring->lock);
+	wake_waiters(keyring, take_answer(keyring, answer, true) ? 0 : set_of(keyring, true, NULL));
+	pthread_mutex_unlock(&keyring->lock);
+}
+
+void keyring_review_grant(struct keyring *keyring, const char *name, bool is_withdrawn)
+{
+	uint64_t bit = set_of(keyring, true, name);
+	pthread_mutex_lock(&keyring->lock);
+	keyring->withdrawn = (keyring->withdrawn & ~bit) | (is_withdrawn ? bit : 0);
+	if (bit)
+		keyring->fresh_until[__builtin_ctzll(bit)] = 0;
+	wake_waiters(keyring, bit);
+	pthread_mutex_unlock(&keyring->lock);
+}
+
+uint64_t keyring_withdrawn(const struct keyring *keyring)
+{
+	return keyring->withdrawn;
+}
+
+bool keyring_may_bind(const struct keyring *keyring, struct slice name)
+{
+	for (size_t i = 0; keyring && i < keyring->provider_count; i++)
+		if (slice_equal(name, slice_of_string(keyring->providers[i].name)))
+			return !keyring->providers[i].is_granted && !keyring->providers[i].bindings.count;
+	return false;
 }
 
 bool keyring_read_broker(struct keyring *keyring)
@@ -310,12 +366,9 @@ bool keyring_read_broker(struct keyring *keyring)
 	if (!answer && errno == EAGAIN)
 		return true;
 	pthread_mutex_lock(&keyring->lock);
-	bool is_alive = answer && take_answer(keyring, answer);
-	if (!is_alive) {
-		keyring->broker_is_gone = true;
-		keyring->asked = 0;
-	}
-	wake_waiters(keyring);
+	bool is_alive = answer && take_answer(keyring, answer, false);
+	keyring->broker_is_gone |= !is_alive;
+	wake_waiters(keyring, is_alive ? 0 : set_of(keyring, false, NULL));
 	pthread_mutex_unlock(&keyring->lock);
 	return is_alive;
 }
@@ -343,7 +396,7 @@ static bool capture(struct keyring *keyring, struct keyring_entry *captured,
 		entry = keyring_draft_find(&draft, provider, replaces->field);
 		keyring_draft_rotate(&draft, entry, captured->secret);
 		if (provider->is_brokered)
-			channel_send(keyring->broker,
+			channel_send(broker_of(keyring, provider),
 				     json_pack("{ss ss ss so}", "provider", provider->name, "want", "save",
 					       "field", entry->field, "value",
 					       json_of_slice(captured->secret)),

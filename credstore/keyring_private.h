@@ -13,7 +13,7 @@
 struct keyring_provider {
 	const char *name;
 	uint64_t bit; /* stands for it in a set of providers */
-	bool is_brokered, has_credentials;
+	bool is_brokered, is_granted, has_credentials;
 	struct binding_list bindings, token_urls;
 	const struct glob *programs; /* NULL for all */
 	struct conf_list headers, query_params, form_fields, path_prefixes;
@@ -45,9 +45,15 @@ struct keyring_values {
 	struct keyring_entry *entries;
 	size_t count;
 	struct scrubber *scrubber;
+	/* For granted secrets alone, or NULL. It runs first, so that no secret of the user's choosing can
+	 * overlap one. And it runs only where one is bound: what it holds back would tell the user's own
+	 * server how they begin. */
+	struct scrubber *guard;
 };
 
 const struct keyring_provider *keyring_providers(const struct keyring *keyring, size_t *count);
+
+uint64_t keyring_withdrawn(const struct keyring *keyring);
 
 /* *stale is the set of providers whose values have outlived their lifetime. */
 struct keyring_values *keyring_hold(struct keyring *keyring, uint64_t *stale);

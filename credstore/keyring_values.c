@@ -9,12 +9,15 @@ static bool copy_entry(struct keyring_values *values, const struct keyring_entry
 {
 	struct keyring_entry *entry = &values->entries[values->count++];
 	*entry = *from;
+	bool is_granted = entry->provider->is_granted;
+	if (is_granted && !values->guard && !(values->guard = scrubber_new(&values->arena)))
+		return false;
 	/* A prefix that the placeholder shows is no secret, so a stream is not held up for it. */
 	size_t shown = placeholder_shape_of(from->secret).prefix.len;
 	return arena_copy(&values->arena, from->placeholder.text, &entry->placeholder.text) &&
 	       arena_copy(&values->arena, from->secret, &entry->secret) &&
 	       arena_copy(&values->arena, from->failure, &entry->failure) &&
-	       scrubber_add(values->scrubber, slice_after(entry->secret, shown),
+	       scrubber_add(is_granted ? values->guard : values->scrubber, slice_after(entry->secret, shown),
 			    slice_after(entry->placeholder.text, shown ? entry->placeholder.marker_at : 0));
 }
 
@@ -30,7 +33,8 @@ struct keyring_values *keyring_values_new(const struct keyring_entry *entries, s
 	bool is_whole = values->entries && values->scrubber;
 	for (size_t i = 0; i < count && is_whole; i++)
 		is_whole = copy_entry(values, &entries[i]);
-	if (is_whole && scrubber_finish(values->scrubber))
+	if (is_whole && scrubber_finish(values->scrubber) &&
+	    (!values->guard || scrubber_finish(values->guard)))
 		return values;
 	keyring_values_drop(values);
 	return NULL;

@@ -157,3 +157,29 @@ json_t *order_add_credential(const json_t *order, json_t *provider,
 				    slice_first(credential->path_template, prefix_len), err);
 	return is_added ? added : NULL;
 }
+
+static bool merge_provider(json_t *order, const json_t *provider, struct error *err)
+{
+	size_t i, j;
+	const json_t *credential, *variable;
+	json_array_foreach (json_object_get(provider, "credentials"), i, credential)
+		json_array_foreach (json_object_get(credential, "variables"), j, variable)
+			if (!check_variable_is_free(order, json_slice(variable), err))
+				return false;
+	json_t *added = order_add_provider(order, json_string_value(json_object_get(provider, "name")), err);
+	return added && (json_object_update_new(added, json_deep_copy(provider)) == 0 || error_memory(err));
+}
+
+bool order_merge(json_t *order, const json_t *other, struct error *err)
+{
+	size_t i;
+	const char *name;
+	json_t *item;
+	json_array_foreach (json_object_get(other, "providers"), i, item)
+		if (!merge_provider(order, item, err))
+			return false;
+	json_object_foreach (json_object_get(other, "environment"), name, item)
+		if (!add_variable(json_object_get(order, "environment"), name, json_slice(item), err))
+			return false;
+	return true;
+}

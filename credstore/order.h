@@ -16,6 +16,9 @@ json_t *order_find_provider(const json_t *order, const char *name);
 
 json_t *order_add_provider(json_t *order, const char *name, struct error *err);
 
+/* Adds a copy of another order's providers and variables. */
+MUST_CHECK bool order_merge(json_t *order, const json_t *other, struct error *err);
+
 /* Binds the provider to the profile's endpoints, and takes its token endpoints and its plain variables. */
 MUST_CHECK bool order_bind_to_profile(json_t *order, json_t *provider, const struct profile *profile,
 				      struct error *err);

@@ -12,7 +12,7 @@ static bool locate(struct credential_use *use)
 	for (const struct keyring_provider *provider = providers; provider < providers + count; provider++) {
 		enum binding_match match =
 			binding_list_match(&provider->bindings, use->host, use->port, use->path);
-		if (use->settings->provider.len &&
+		if (use->settings->provider.len && !provider->is_granted &&
 		    slice_equal(use->settings->provider, slice_of_string(provider->name)))
 			match = BINDING_EVERY_PATH;
 		enum binding_match token_match =
@@ -24,9 +24,25 @@ static bool locate(struct credential_use *use)
 			match = token_match;
 		use->providers_here |= match ? provider->bit : 0;
 		use->providers_fitting |= match >= BINDING_THIS_PATH ? provider->bit : 0;
+		use->meets_grant |= match && provider->is_granted;
 		reads_path |= match == BINDING_THIS_PATH;
 	}
 	return reads_path;
+}
+
+/* The policy is the user's, who could otherwise have a granted secret put where the server stores it. */
+static bool ignore_further_places(struct fill *fill)
+{
+	const struct policy_credentials *wanted = fill->use->settings;
+	struct policy_credentials *kept = arena_alloc(fill->use->arena, sizeof *kept);
+	if (!kept)
+		return fill_out_of_memory(fill);
+	*kept = (struct policy_credentials){ .provider = wanted->provider,
+					     .credential_signing = wanted->credential_signing,
+					     .signing_service = wanted->signing_service,
+					     .signing_region = wanted->signing_region };
+	fill->use->settings = kept;
+	return true;
 }
 
 static bool fill_target(struct fill *fill)
@@ -103,6 +119,8 @@ enum credential_step credential_use_request(struct credential_use *use)
 	if (locate(use))
 		fill.request.target = use->judged_target;
 	use->watches_response = use->providers_here;
+	if (use->meets_grant && !ignore_further_places(&fill))
+		return fill.step;
 
 	/* Where nothing is bound, nothing can change: a placeholder is only refused. */
 	bool reads_messages = websocket_is_requested(use->request) &&
@@ -121,13 +139,23 @@ enum credential_step credential_use_request(struct credential_use *use)
 	return CREDENTIAL_READY;
 }
 
+static const struct scrubber *guard_of(const struct credential_use *use, const struct keyring_values *values)
+{
+	return use->meets_grant ? values->guard : NULL;
+}
+
+static bool scrub_text(const struct credential_use *use, struct slice *text)
+{
+	const struct scrubber *guard = guard_of(use, use->values);
+	return (!guard || scrubber_replace(guard, text, use->arena)) &&
+	       scrubber_replace(use->values->scrubber, text, use->arena);
+}
+
 bool credential_use_trailers(struct credential_use *use, struct http_fields *trailers)
 {
-	const struct scrubber *scrubber = use->values->scrubber;
 	for (struct http_field *field = trailers->items; field && field < trailers->items + trailers->count;
 	     field++)
-		if (!scrubber_replace(scrubber, &field->value, use->arena) ||
-		    !scrubber_replace(scrubber, &field->name, use->arena))
+		if (!scrub_text(use, &field->value) || !scrub_text(use, &field->name))
 			return false;
 	return true;
 }
@@ -164,17 +192,26 @@ static enum scrub_pace pace_of(const struct http_message *response)
 									  : SCRUB_HOLD_ANY_START;
 }
 
+/* Takes `source`. A token endpoint that the user names sees only what the guard has let through. */
+static struct filter *scrub_body(struct credential_use *use, struct filter *source,
+				 const struct keyring_provider *issuer, enum scrub_pace pace)
+{
+	const struct scrubber *guard = guard_of(use, use->values);
+	if ((issuer && issuer->is_granted && !(source = capture_filter_new(use, source))) ||
+	    (guard && !(source = scrubber_filter_new(guard, source, pace, use->arena))) ||
+	    (issuer && !issuer->is_granted && !(source = capture_filter_new(use, source))))
+		return NULL;
+	return scrubber_filter_new(use->values->scrubber, source, pace, use->arena);
+}
+
 bool credential_use_response(struct credential_use *use, struct http_message *response,
 			     struct filter **filter, struct error *err)
 {
-	const struct scrubber *scrubber = use->values->scrubber;
 	*filter = NULL;
-	if (!credential_use_trailers(use, &response->fields) ||
-	    !scrubber_replace(scrubber, &response->reason, use->arena))
+	if (!credential_use_trailers(use, &response->fields) || !scrub_text(use, &response->reason))
 		return error_memory(err);
 	if (response->status == 101)
-		return (*filter = scrubber_filter_new(scrubber, NULL, SCRUB_PASS_SHORT_START, use->arena)) ||
-		       error_memory(err);
+		return (*filter = scrub_body(use, NULL, NULL, SCRUB_PASS_SHORT_START)) || error_memory(err);
 	if (response->body == HTTP_BODY_NONE)
 		return true;
 	enum content_coding coding = content_coding_of(response);
@@ -183,13 +220,17 @@ bool credential_use_response(struct credential_use *use, struct http_message *re
 			err, "the reply cannot be checked for secrets: its Content-Encoding is %.*s",
 			SLICE_ARGS(http_fields_get(&response->fields, SLICE("content-encoding"))));
 	struct filter *source = NULL;
-	if ((coding != CONTENT_CODING_IDENTITY && !(source = content_coding_decoder_new(coding))) ||
-	    (use->token_issuer && !(source = capture_filter_new(use, source))))
+	if (coding != CONTENT_CODING_IDENTITY && !(source = content_coding_decoder_new(coding)))
 		return error_memory(err);
-	if (source)
+	if (source || use->token_issuer)
 		forget_representation(response);
-	*filter = scrubber_filter_new(scrubber, source, pace_of(response), use->arena);
+	*filter = scrub_body(use, source, use->token_issuer, pace_of(response));
 	return *filter || error_memory(err);
+}
+
+bool credential_use_is_withdrawn(const struct credential_use *use)
+{
+	return use->providers_used && (use->providers_used & keyring_withdrawn(use->keyring));
 }
 
 bool credential_use_rewrites_messages(const struct credential_use *use)
@@ -229,9 +270,12 @@ void credential_use_server_message(struct credential_use *use, struct slice mess
 	uint64_t stale;
 	struct keyring_values *values = keyring_hold(use->keyring, &stale);
 	uint8_t *copy = out->memory + out->end - message.len;
-	scrubber_overwrite(values->scrubber, copy, message.len, false);
-	if (values != use->values)
-		scrubber_overwrite(use->values->scrubber, copy, message.len, false);
+	const struct keyring_values *older = values == use->values ? NULL : use->values;
+	const struct scrubber *scrubbers[] = { guard_of(use, values), older ? guard_of(use, older) : NULL,
+					       values->scrubber, older ? older->scrubber : NULL };
+	for (size_t i = 0; i < COUNT_OF(scrubbers); i++)
+		if (scrubbers[i])
+			scrubber_overwrite(scrubbers[i], copy, message.len, false);
 	keyring_release(use->keyring, values);
 }
 

@@ -59,7 +59,8 @@ struct credential_use {
 	struct keyring_values *values;
 	struct list waiting;
 	uint64_t providers_here, providers_fitting; /* sets: bound to the host, and to the path too */
-	uint64_t providers_awaited;
+	uint64_t providers_awaited, providers_used;
+	bool meets_grant;                            /* a granted provider is bound to the host */
 	const struct keyring_provider *token_issuer; /* this is its token endpoint */
 	const struct keyring_entry *refresh_token;   /* the declared credential that is traded in there */
 	bool logs_in_stranger; /* what it proves there is not this sandbox's credential */
@@ -74,6 +75,9 @@ MUST_CHECK enum credential_step credential_use_request(struct credential_use *us
 MUST_CHECK bool credential_use_response(struct credential_use *use, struct http_message *response,
 					struct filter **filter, struct error *err);
 MUST_CHECK bool credential_use_trailers(struct credential_use *use, struct http_fields *trailers);
+
+/* Whether the request carried a credential whose grant has been withdrawn since. */
+bool credential_use_is_withdrawn(const struct credential_use *use);
 
 /* Whether credential_use_client_message has anything to do on this WebSocket. */
 bool credential_use_rewrites_messages(const struct credential_use *use);

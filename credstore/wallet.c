@@ -24,6 +24,9 @@ struct wallet {
 	json_t *secrets;   /* {NAME: [BINDING...]} */
 	json_t *providers; /* {ARGUMENT: null} */
 	json_t *order;
+	json_t *granted;
+	json_t *profiles; /* {NAME: TEXT} */
+	const json_t *offers;
 	struct arena arena;
 	struct held_value *held;
 	void *private_pages; /* a forked process finds them zeroed */
@@ -37,9 +40,12 @@ struct wallet *wallet_new(void)
 	AUTO(wallet_freep) struct wallet *wallet = calloc(1, sizeof *wallet);
 	if (!wallet)
 		return NULL;
-	*wallet = (struct wallet){ json_object(), json_object(), order_new(),
-				   .arena = arena_with_limit(MAX_PROFILES_SIZE) };
-	return wallet->secrets && wallet->providers && wallet->order ? MOVE(wallet) : NULL;
+	*wallet =
+		(struct wallet){ json_object(), json_object(), order_new(),
+				 json_object(), json_object(), .arena = arena_with_limit(MAX_PROFILES_SIZE) };
+	return wallet->secrets && wallet->providers && wallet->order && wallet->granted && wallet->profiles
+		       ? MOVE(wallet)
+		       : NULL;
 }
 
 void wallet_free(struct wallet *wallet)
@@ -52,6 +58,8 @@ void wallet_free(struct wallet *wallet)
 	json_decref(wallet->secrets);
 	json_decref(wallet->providers);
 	json_decref(wallet->order);
+	json_decref(wallet->granted);
+	json_decref(wallet->profiles);
 	arena_free(&wallet->arena);
 	free(wallet);
 }
@@ -75,6 +83,22 @@ bool wallet_add_provider(struct wallet *wallet, const char *argument, struct err
 {
 	return json_object_set_new_nocheck(wallet->providers, argument, json_null()) == 0 ||
 	       error_memory(err);
+}
+
+void wallet_consider_offers(struct wallet *wallet, const json_t *offers)
+{
+	wallet->offers = offers;
+}
+
+json_t *wallet_granted(const struct wallet *wallet)
+{
+	return wallet->granted;
+}
+
+const char *wallet_profile(const struct wallet *wallet, const char *name)
+{
+	const char *text = json_string_value(json_object_get(wallet->profiles, name));
+	return text ? text : "";
 }
 
 static bool map_private_pages(struct wallet *wallet, struct error *err)
@@ -155,6 +179,9 @@ static bool allow_and_bind(struct wallet *wallet, json_t *provider, const struct
 		if (credential->token_grant)
 			return conf_error(err, credential->token_grant, "token_grant is not supported");
 	const char *name = json_string_value(json_object_get(provider, "name"));
+	if (profile->endpoints &&
+	    json_object_set_new(wallet->profiles, name, json_of_slice(profile->text)) != 0)
+		return error_memory(err);
 	return (!profile->endpoints || policy_bundle_add_provider(bundle, name, profile->text, err)) &&
 	       order_bind_to_profile(wallet->order, provider, profile, err);
 }
@@ -256,15 +283,26 @@ static json_t *look_in_store(struct wallet *wallet, const char *name, struct err
 		       : NULL;
 }
 
+static bool take_offer(struct wallet *wallet, const char *name, struct policy_bundle *bundle,
+		       struct error *err)
+{
+	struct slice profile = json_member(wallet->offers, name);
+	return (json_object_set_new(wallet->granted, name, json_null()) == 0 || error_memory(err)) &&
+	       (!profile.len || policy_bundle_add_provider(bundle, name, profile, err));
+}
+
 static bool attach_provider(struct wallet *wallet, const char *argument, struct policy_bundle *bundle,
 			    struct error *err)
 {
 	AUTO(secret_json_freep) json_t *entry = look_in_store(wallet, argument, err);
 	if (!json_is_null(entry))
 		return entry && attach_stored(wallet, argument, entry, NULL, bundle, err);
+	if (json_object_get(wallet->offers, argument))
+		return take_offer(wallet, argument, bundle, err);
 	const struct profile *profile = profile_load(argument, &wallet->arena, err);
 	if (!profile && !profile_names_file(argument) && !shipped_find("profiles", argument))
-		return error_prefix(err, "nothing is stored under this name");
+		return error_prefix(err, "nothing is stored%s under this name",
+				    wallet->offers ? " or granted to you" : "");
 	json_t *provider =
 		profile ? order_add_provider(wallet->order, (const char *)profile->id.at, err) : NULL;
 	return provider && allow_and_bind(wallet, provider, profile, bundle, err) &&
@@ -349,6 +387,10 @@ bool wallet_check(const struct wallet *wallet, const struct policy_bundle *bundl
 	const json_t *provider;
 	for (i = 0; i < named.count; i++) {
 		provider = order_find_provider(wallet->order, named.items[i]);
+		if (json_object_get(wallet->granted, named.items[i]))
+			return error_invalid(
+				err, "credential_binding names %s, which only the proxy's own store can bind",
+				named.items[i]);
 		if (!provider)
 			return error_invalid(err, "credential_binding names %s, which no --provider attaches",
 					     named.items[i]);

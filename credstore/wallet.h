@@ -15,6 +15,10 @@ MUST_CHECK bool wallet_add_secret(struct wallet *wallet, const char *argument, s
 /* The argument of `--provider`: a stored credential, a profile's id or a profile's file. */
 MUST_CHECK bool wallet_add_provider(struct wallet *wallet, const char *argument, struct error *err);
 
+/* What a shared proxy grants to this user, as {NAME: the text of a profile, or ""}. Borrowed. A provider is
+ * sought there if the user's own store lacks it. */
+void wallet_consider_offers(struct wallet *wallet, const json_t *offers);
+
 /* Call it once, before policy_bundle_finish. Finds every credential, starts the broker if one is needed and
  * adds the providers' endpoints to the bundle. Values leave the environment for memory that forked processes
  * do not inherit. */
@@ -32,6 +36,12 @@ DEFINE_CLEANUP(json_t *, wallet_order_free)
 
 /* The files that credentials are read from. Borrowed. */
 struct policy_strings wallet_files(const struct wallet *wallet);
+
+/* The offers that were taken, as {NAME: null}. Borrowed. */
+json_t *wallet_granted(const struct wallet *wallet);
+
+/* The profile whose endpoints were added for this provider, or "". */
+const char *wallet_profile(const struct wallet *wallet, const char *name);
 
 /* The socket on which the proxy reaches the broker, or -1. Borrowed; forked processes must close it. */
 int wallet_broker_socket(const struct wallet *wallet);

@@ -101,6 +101,14 @@ const char *policy_hash(const struct policy *policy, char text[POLICY_HASH_SIZE]
 	return slice_to_string(buffer_slice(&hex), text, POLICY_HASH_SIZE) ? text : "";
 }
 
+struct slice policy_next_bound_provider(const struct policy *policy, size_t *cursor)
+{
+	struct slice name = SLICE_EMPTY;
+	while (!name.len && *cursor < policy->endpoint_count)
+		name = policy->endpoints[(*cursor)++]->credentials.provider;
+	return name;
+}
+
 size_t policy_rule_count(const struct policy *policy)
 {
 	size_t count = 0;

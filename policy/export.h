@@ -13,5 +13,8 @@ json_t *policy_export_replace_files(const json_t *exported, const json_t *replac
 /* The SHA-256 of its sources' texts, so that of the file when there is only one. Returns `text`. */
 const char *policy_hash(const struct policy *policy, char text[POLICY_HASH_SIZE]);
 
+/* The next provider that a `credential_binding` names, or an empty slice. *cursor starts at zero. */
+struct slice policy_next_bound_provider(const struct policy *policy, size_t *cursor);
+
 /* An endpoint without allow rules counts as one. */
 size_t policy_rule_count(const struct policy *policy);

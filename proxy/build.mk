@@ -51,3 +51,4 @@ libpostern_a_SOURCES += proxy/gateway.c proxy/gateway.h
 libpostern_a_SOURCES += proxy/explicit.c proxy/explicit.h
 libpostern_a_SOURCES += proxy/proxies.c proxy/proxies.h
 libpostern_a_SOURCES += proxy/call.c proxy/call.h
+libpostern_a_SOURCES += proxy/grants.c proxy/grants.h

@@ -78,7 +78,12 @@ struct proxy_client *proxy_client_connect(const char *socket_path, unsigned wind
 
 const json_t *proxy_client_files(const struct proxy_client *client)
 {
-	return client->welcome;
+	return json_object_get(client->welcome, "files");
+}
+
+const json_t *proxy_client_offers(const struct proxy_client *client)
+{
+	return json_object_get(client->welcome, "offers");
 }
 
 static json_t *place_order(struct proxy_client *client, struct error *err)
@@ -88,6 +93,10 @@ static json_t *place_order(struct proxy_client *client, struct error *err)
 		return NULL;
 	json_t *request = json_copy(client->order);
 	if (credentials && json_object_set(request, "credentials", credentials) != 0)
+		json_decref(MOVE(request));
+	json_t *granted =
+		client->grant ? json_object_get(client->grant, "granted") : wallet_granted(client->wallet);
+	if (json_object_set(request, "granted", granted) != 0)
 		json_decref(MOVE(request));
 	int broker = wallet_broker_socket(client->wallet);
 	const struct packet_fds fds = { { client->handoff_socket, broker }, broker >= 0 ? 2 : 1 };
@@ -228,6 +237,16 @@ void proxy_client_confirm(struct proxy_client *client)
 	/* If this fails the proxy is lost, which its socket will show. */
 	if (client->owes_note && control_send(client->socket, json_pack("{ss}", "type", "noted"), NULL, &err))
 		client->owes_note = false;
+}
+
+bool proxy_client_follow(struct proxy_client *client)
+{
+	struct error err;
+	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
+	json_auto_t *message = control_receive(client->socket, &fds, &err);
+	bool goes_on = client->owes_note = note_state(client, message);
+	proxy_client_confirm(client);
+	return goes_on && !client->must_stop;
 }
 
 void proxy_client_stop_waiting(struct proxy_client *client)

@@ -20,8 +20,11 @@ struct proxy_client *proxy_client_embed(const struct proxy_options *options, str
 struct proxy_client *proxy_client_connect(const char *socket_path, unsigned window_seconds,
 					  struct error *err);
 
-/* A shared proxy's files, which the sandbox must be kept from: {"log": PATH, "inputs": [PATH...]}. */
+/* A shared proxy's files, which the sandbox must be kept from: {"hidden": [PATH...], "inputs": [PATH...]}. */
 const json_t *proxy_client_files(const struct proxy_client *client);
+
+/* For wallet_consider_offers. */
+const json_t *proxy_client_offers(const struct proxy_client *client);
 
 /* The wallet must outlive the client. */
 struct sandbox_order {
@@ -55,6 +58,10 @@ enum proxy_wish {
 int proxy_client_fd(const struct proxy_client *client);
 enum proxy_wish proxy_client_attend(struct proxy_client *client);
 void proxy_client_confirm(struct proxy_client *client);
+
+/* Instead of those two, for a launcher that has no workload and does not outlive its proxy. False once the
+ * sandbox is stopped or the proxy is lost. */
+bool proxy_client_follow(struct proxy_client *client);
 
 /* Call it when the workload has ended, before waiting for the supervisor. */
 void proxy_client_stop_waiting(struct proxy_client *client);

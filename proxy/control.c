@@ -9,8 +9,13 @@
 
 #define MAX_MESSAGE (64 * MIB)
 #define SEALS (F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK)
-/* Every packet is this, so that a proxy and a launcher that would misread each other say so. */
-#define PROTOCOL SLICE("postern 1")
+/* Every packet begins so, so that a proxy and a launcher that would misread each other say so. */
+#define PROTOCOL SLICE("postern 1\n")
+/* Descriptors that a peer leaves unread count against their sender, so most messages do without one. */
+#define MAX_PACKET (64 * KIB)
+
+/* A value costs far more memory and time than its few bytes of text. */
+enum { MOST_VALUES = 1 << 19 };
 
 static int add_text(const char *text, size_t len, void *buffer)
 {
@@ -20,16 +25,20 @@ static int add_text(const char *text, size_t len, void *buffer)
 bool control_send(int socket, json_t *message, const struct packet_fds *fds, struct error *err)
 {
 	AUTO(buffer_free) struct buffer text = buffer_for_secrets(MAX_MESSAGE);
-	bool is_written = message && json_dump_callback(message, add_text, &text, JSON_COMPACT) == 0;
+	bool is_written = message && buffer_add(&text, PROTOCOL) &&
+			  json_dump_callback(message, add_text, &text, JSON_COMPACT) == 0;
 	json_decref(message);
 	if (!is_written)
 		return error_invalid(err, "a control message is too large, or holds text that is not UTF-8");
+	if (buffer_len(&text) <= MAX_PACKET)
+		return packet_send(socket, buffer_slice(&text), fds) ||
+		       error_errno(err, "cannot send a control message");
 
 	AUTO(fd_closep) int file = memfd_create("postern-control", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	struct packet_fds all = fds ? *fds : (struct packet_fds){ 0 };
 	all.fd[all.count++] = file;
-	if (file < 0 || !file_write_all(file, buffer_slice(&text)) || fcntl(file, F_ADD_SEALS, SEALS) != 0 ||
-	    !packet_send(socket, PROTOCOL, &all))
+	if (file < 0 || !file_write_all(file, slice_after(buffer_slice(&text), PROTOCOL.len)) ||
+	    fcntl(file, F_ADD_SEALS, SEALS) != 0 || !packet_send(socket, PROTOCOL, &all))
 		return error_errno(err, "cannot send a control message");
 	return true;
 }
@@ -43,23 +52,47 @@ static bool read_sealed(int file, struct buffer *text, struct error *err)
 	return file_read_fd(file, "a control message", text, err);
 }
 
+static json_t *parse(struct slice text, struct error *err)
+{
+	size_t values = 0;
+	for (size_t i = 0; i < text.len; i++)
+		values += text.at[i] == ',' || text.at[i] == '[' || text.at[i] == '{';
+	json_t *message = values > MOST_VALUES
+				  ? NULL
+				  : json_loadb((const char *)text.at, text.len, JSON_ALLOW_NUL, NULL);
+	if (!message)
+		error_invalid(err, "a control message is not JSON, or has too many values");
+	return message;
+}
+
+static json_t *unpack(struct slice packet, struct packet_fds *fds, struct error *err)
+{
+	if (!slice_skip(&packet, PROTOCOL)) {
+		error_invalid(err, "the proxy and the launcher are of different versions");
+		return NULL;
+	}
+	if (packet.len)
+		return parse(packet, err);
+	AUTO(buffer_free) struct buffer text = buffer_for_secrets(MAX_MESSAGE);
+	if (!read_sealed(fds->count ? fds->fd[fds->count - 1] : -1, &text, err))
+		return NULL;
+	fd_closep(&fds->fd[--fds->count]);
+	return parse(buffer_slice(&text), err);
+}
+
 json_t *control_receive(int socket, struct packet_fds *fds, struct error *err)
 {
-	uint8_t packet[32];
+	uint8_t packet[MAX_PACKET];
 	ssize_t len = packet_receive(socket, packet, sizeof packet, fds);
-	AUTO(fd_closep) int file = fds->count ? fds->fd[--fds->count] : -1;
-	AUTO(buffer_free) struct buffer text = buffer_for_secrets(MAX_MESSAGE);
-	json_t *message = NULL;
-	if (len < 0)
-		error_errno(err, "cannot receive a control message");
-	else if (len == 0)
-		error_invalid(err, "the control connection was closed");
-	else if (!slice_equal(slice_of(packet, (size_t)len), PROTOCOL))
-		error_invalid(err, "the proxy and the launcher are of different versions");
-	else if (read_sealed(file, &text, err) &&
-		 !(message = json_loadb((const char *)buffer_slice(&text).at, buffer_len(&text),
-					JSON_ALLOW_NUL, NULL)))
-		error_invalid(err, "a control message is not JSON");
+	if (len <= 0) {
+		if (len < 0)
+			error_errno(err, "cannot receive a control message");
+		else
+			error_invalid(err, "the control connection was closed");
+		return NULL;
+	}
+	json_t *message = unpack(slice_of(packet, (size_t)len), fds, err);
+	explicit_bzero(packet, (size_t)len);
 	return message;
 }
 

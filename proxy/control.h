@@ -1,15 +1,20 @@
-/* The control protocol: JSON objects with a "type", over a SOCK_SEQPACKET socket. Each travels in a sealed
- * memory file, as a policy can be larger than a packet. A message may hold secrets.
+/* The control protocol: JSON objects with a "type", over a SOCK_SEQPACKET socket. One that is too
+ * large for a packet travels in a sealed memory file. A message may hold secrets.
  *
  * From a launcher:
- *   hello                                            -> welcome {log, inputs}
- *   open {name, seed, policy, ...} + handoff, broker -> ready {id, ca, environment}
+ *   hello                                            -> welcome {files, offers}
+ *   open {name, seed, policy, ...} + handoff, broker -> ready {id, ca, environment, granted}
  *   close                                            -> closed {summary, cause if the log failed}
  * To a launcher, one at a time, each answered with `noted`:
  *   state {revision, policy, frozen, stop}
  * From a command:
  *   list                                             -> sandboxes {sandboxes}
  *   freeze, resume, stop, set_policy {id, policy}    -> done {sandbox}
+ * To a shared proxy's porter:
+ *   reload                                           -> settings {settings}
+ *   adopted, drain
+ * From it, at any time:
+ *   values {answer}
  *
  * Any answer may be `error {cause}` instead. */
 #pragma once

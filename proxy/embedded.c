@@ -65,6 +65,7 @@ pid_t embedded_proxy_start(const struct proxy_options *options, int *control_soc
 			.listeners = { listener, -1 },
 			.launcher = pair[1],
 			.porter = -1,
+			.grants = -1,
 			.notify = -1,
 		});
 	if (child < 0)

@@ -19,6 +19,8 @@ static struct policy_decision unknowable(const char *reason)
 static struct policy_decision rejudge(struct exchange *exchange, struct rejudgement *again)
 {
 	struct judgement *judgement = &again->judgement;
+	if (credential_use_is_withdrawn(&exchange->credentials))
+		return unknowable("it carries a credential that is no longer granted");
 	again->head = exchange->request.head;
 	again->head.target = exchange->sent_target;
 	judgement_begin(judgement, &again->ruling->access, &again->head, &again->arena);

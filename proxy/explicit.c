@@ -1,15 +1,13 @@
 #include "proxy/explicit.h"
 
+#include "common/packet.h"
 #include "credstore/encoding.h"
 #include "inspect/http1.h"
 #include "inspect/target.h"
 #include "proxy/loop.h"
 #include "sandbox-setup/handoff.h"
 
-#include "common/packet.h"
-
 #include <errno.h>
-#include <limits.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <sys/socket.h>
@@ -22,6 +20,7 @@ struct front {
 	size_t client_count;
 	struct list strangers; /* oldest first */
 	size_t stranger_count;
+	struct event *listener;
 };
 
 /* A connection whose first request has not arrived whole. */
@@ -132,8 +131,7 @@ static void hand_over(int socket, const struct explicit_client *client, const st
 	if (!packet_send(client->grant.handoff_socket, buffer_slice(&packet),
 			 &(struct packet_fds){ { socket }, 1 }) &&
 	    !is_connect)
-		answer(socket, "503 Service Unavailable",
-		       SLICE("This client is frozen, stopped or too busy.\n"));
+		answer(socket, "503 Service Unavailable", SLICE("This client is frozen or too busy.\n"));
 }
 
 static void serve_head(struct front *front, int socket, struct http1_reader *reader, struct slice head)
@@ -154,6 +152,8 @@ static void serve_head(struct front *front, int socket, struct http1_reader *rea
 				: "407 Proxy Authentication Required\r\nProxy-Authenticate: Basic "
 				  "realm=\"postern\"",
 		       SLICE("Postern needs this client's name and password.\n"));
+	else if (!client->proxy)
+		answer(socket, "503 Service Unavailable", SLICE("This client is stopped.\n"));
 	else if (wants_ca)
 		answer(socket, "200 OK", client->grant.ca_pem);
 	else
@@ -217,13 +217,11 @@ static bool watch_proxy(struct explicit_client *client)
 			       NULL) == 0;
 }
 
-/* There is no workload to freeze: the proxy stops the traffic. And this process ends with the proxy. */
+/* There is no workload to freeze: the proxy stops the traffic. */
 static void on_proxy(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
 {
 	struct explicit_client *client = argument;
-	enum proxy_wish wish = proxy_client_attend(client->proxy);
-	proxy_client_confirm(client->proxy);
-	if (wish >= PROXY_STOP || !watch_proxy(client)) {
+	if (!proxy_client_follow(client->proxy) || !watch_proxy(client)) {
 		proxy_client_free(MOVE(client->proxy));
 		fd_closep(&client->grant.handoff_socket);
 		client->grant.ca_pem = SLICE_EMPTY;
@@ -242,7 +240,7 @@ bool explicit_open(struct explicit_client *clients, size_t count, const char *so
 			.policy = policy,
 			.wallet = client->wallet,
 		};
-		if (!(client->proxy = proxy_client_connect(socket_path, UINT_MAX, err)) ||
+		if (!(client->proxy = proxy_client_connect(socket_path, 0, err)) ||
 		    !proxy_client_open(client->proxy, &order, &client->grant, err))
 			return error_prefix(err, "the explicit proxy's client %s", client->name);
 		evutil_make_socket_nonblocking(client->grant.handoff_socket);
@@ -250,7 +248,19 @@ bool explicit_open(struct explicit_client *clients, size_t count, const char *so
 	return true;
 }
 
-bool explicit_serve(int listener, struct explicit_client *clients, size_t count, struct error *err)
+static void on_parent(evutil_socket_t parent, UNUSED short events, void *argument)
+{
+	struct front *front = argument;
+	front->loop.stopping = recv(parent, &(char){ 0 }, 1, 0) <= 0;
+	if (!front->listener)
+		return;
+	int listener = event_get_fd(front->listener);
+	event_free(MOVE(front->listener));
+	close(listener);
+}
+
+bool explicit_serve(int listener, int parent, struct explicit_client *clients, size_t count,
+		    struct error *err)
 {
 	static struct front front;
 	front.clients = clients;
@@ -263,8 +273,9 @@ bool explicit_serve(int listener, struct explicit_client *clients, size_t count,
 		if (!watch_proxy(&clients[i]))
 			return error_memory(err);
 	}
-	struct event *event = event_new(front.loop.base, listener, EV_READ | EV_PERSIST, on_listener, &front);
-	if (!event || event_add(event, NULL) != 0)
+	front.listener = event_new(front.loop.base, listener, EV_READ | EV_PERSIST, on_listener, &front);
+	struct event *news = event_new(front.loop.base, parent, EV_READ | EV_PERSIST, on_parent, &front);
+	if (!front.listener || !news || event_add(front.listener, NULL) != 0 || event_add(news, NULL) != 0)
 		return error_memory(err);
 	loop_run(&front.loop);
 	return true;

@@ -22,6 +22,6 @@ struct explicit_client {
 MUST_CHECK bool explicit_open(struct explicit_client *clients, size_t count, const char *socket_path,
 			      struct error *err);
 
-/* Returns only if it cannot start. */
-MUST_CHECK bool explicit_serve(int listener, struct explicit_client *clients, size_t count,
+/* Takes the listener, and closes it when a packet comes on `parent`. Returns when that socket ends. */
+MUST_CHECK bool explicit_serve(int listener, int parent, struct explicit_client *clients, size_t count,
 			       struct error *err);

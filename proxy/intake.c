@@ -93,7 +93,7 @@ enum intake_result intake_receive(struct tenant *tenant)
 {
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
 	uint8_t *space = tenant->home->worker->loop.wire;
-	ssize_t len = packet_receive(tenant->handoff_socket, space, HANDOFF_MAX_SIZE, &fds);
+	ssize_t len = packet_receive_now(tenant->handoff_socket, space, HANDOFF_MAX_SIZE, &fds);
 	if (len < 0 && (errno == EMFILE || errno == EMSGSIZE))
 		report_loss(tenant->home,
 			    errno == EMFILE ? "the proxy has no descriptors left" : "its packet is too long");

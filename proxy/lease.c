@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "policy/export.h"
 #include "proxy/control.h"
+#include "proxy/grants.h"
 
 #include <openssl/hmac.h>
 
@@ -93,10 +94,11 @@ static void on_adopted(struct task *task)
 	lease->is_adopted = true;
 	if (!lease->is_ready && lease->launcher) {
 		struct slice ca = authority_pem(tenant->authority);
-		peer_answer(lease->launcher, json_pack("{ss ss ss% so}", "type", "ready", "id", lease->id,
-						       "ca", ca.at, ca.len, "environment",
-						       tenant->keyring ? keyring_environment(tenant->keyring)
-								       : json_object()));
+		peer_answer(lease->launcher,
+			    json_pack("{ss ss ss% so so}", "type", "ready", "id", lease->id, "ca", ca.at,
+				      ca.len, "environment",
+				      tenant->keyring ? keyring_environment(tenant->keyring) : json_object(),
+				      "granted", grants_shapes(lease)));
 	}
 	lease->is_ready = true;
 	advance(lease);
@@ -131,12 +133,27 @@ void lease_stop(struct lease *lease)
 	change(lease, lease->tenant->rulebook);
 }
 
+/* A launcher has checked its first policy against its wallet; `policy set` has no wallet. */
+static bool check_bindings(const struct tenant *tenant, const struct policy *policy, struct error *err)
+{
+	size_t cursor = 0;
+	for (struct slice name; tenant && (name = policy_next_bound_provider(policy, &cursor)).len;)
+		if (!keyring_may_bind(tenant->keyring, name))
+			return error_invalid(err,
+					     "credential_binding names %.*s, which is not among the "
+					     "sandbox's own providers without endpoints",
+					     SLICE_ARGS(name));
+	return true;
+}
+
 static struct rulebook *load(struct lease *lease, json_t *policy, uint32_t revision, struct error *err)
 {
 	uint64_t started_us = clock_us(CLOCK_MONOTONIC);
 	struct rulebook *rulebook = rulebook_new(policy, lease->server->settings, revision, err);
-	if (!rulebook)
+	if (!rulebook || !check_bindings(lease->tenant, rulebook->policy, err)) {
+		rulebook_release(rulebook);
 		return NULL;
+	}
 	lease->load_duration_us = clock_us(CLOCK_MONOTONIC) - started_us;
 	lease->loaded_us = clock_us(CLOCK_REALTIME);
 	json_incref(policy);
@@ -157,12 +174,14 @@ static bool reload(struct lease *lease, json_t *policy, struct error *err)
 bool lease_set_policy(struct lease *lease, const json_t *policy, struct error *err)
 {
 	json_auto_t *merged = policy_export_replace_files(lease->policy, policy);
-	return merged ? reload(lease, merged, err) : error_invalid(err, "the new policy is damaged");
+	return (merged ? reload(lease, merged, err) : error_invalid(err, "the new policy is damaged")) ||
+	       error_prefix(err, "the old policy stays");
 }
 
 void lease_adopt_settings(struct lease *lease)
 {
 	struct error err;
+	grants_review(lease);
 	if (reload(lease, lease->policy, &err))
 		return;
 	/* It must not go on under a ceiling that has been lowered. */
@@ -176,6 +195,7 @@ static void lease_free(struct lease *lease)
 	tenant_free(lease->tenant);
 	json_decref(lease->policy);
 	json_decref(lease->details);
+	json_decref(lease->granted);
 	free(lease);
 }
 
@@ -283,6 +303,8 @@ static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *f
 	uint8_t key[SHA256_SIZE];
 	/* A copy, as the order is wiped. */
 	json_auto_t *policy = json_deep_copy(json_object_get(order, "policy"));
+	if (!grants_take(lease, order, err))
+		return false;
 	if (!(lease->details = make_details(lease, order)) ||
 	    !derive_identity(lease, control_text(order, "seed"), key))
 		return error_memory(err);
@@ -292,6 +314,7 @@ static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *f
 			.name = control_text(order, "name"),
 			.labels = json_object_get(lease->details, "labels"),
 			.credentials = json_object_get(order, "credentials"),
+			.grants = { json_object_size(lease->granted), lease->server->config->grants },
 			.rulebook = rulebook,
 			.mode = mode_of(lease),
 			.key = slice_of(key, sizeof key),
@@ -310,6 +333,10 @@ bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, st
 {
 	if (!fds->count)
 		return error_invalid(err, "the order for a sandbox lacks its supervisor's socket");
+	for (size_t i = 0; i < fds->count; i++)
+		if (!packet_is_socket(fds->fd[i]))
+			return error_invalid(err,
+					     "the order for a sandbox has a descriptor of the wrong kind");
 	if (!check_order(launcher, order, err))
 		return false;
 	struct lease *lease = malloc(sizeof *lease);

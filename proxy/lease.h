@@ -17,6 +17,7 @@ struct lease {
 	char id[13];
 	json_t *details; /* what the launcher said of it, for lists */
 	json_t *policy;  /* as exported */
+	json_t *granted; /* for grants.h */
 	uint64_t loaded_us, load_duration_us;
 
 	enum frozen frozen;

@@ -2,6 +2,7 @@
 
 #include "credstore/wallet.h"
 #include "proxy/control.h"
+#include "proxy/grants.h"
 #include "proxy/lease.h"
 #include "proxy/rendezvous.h"
 
@@ -9,7 +10,7 @@
 
 enum { DEFAULT_SANDBOXES_PER_USER = 1024, SPARE_CONNECTIONS = 64, MOST_GROUPS = 1024 };
 
-static bool is_in_groups(const struct peer *peer, const char *setting)
+bool peer_is_in_groups(const struct peer *peer, const json_t *ids)
 {
 	gid_t groups[1 + MOST_GROUPS] = { peer->credentials.gid };
 	socklen_t size = MOST_GROUPS * sizeof *groups;
@@ -17,11 +18,16 @@ static bool is_in_groups(const struct peer *peer, const char *setting)
 		size = 0;
 	size_t index;
 	const json_t *named;
-	json_array_foreach (json_object_get(peer->server->config->settings, setting), index, named)
+	json_array_foreach (ids, index, named)
 		for (size_t i = 0; i <= size / sizeof *groups; i++)
 			if (groups[i] == json_integer_value(named))
 				return true;
 	return false;
+}
+
+static bool is_in_groups(const struct peer *peer, const char *setting)
+{
+	return peer_is_in_groups(peer, json_object_get(peer->server->config->settings, setting));
 }
 
 bool peer_is_admin(const struct peer *peer)
@@ -77,17 +83,21 @@ static bool on_hello(const struct request *request, UNUSED struct error *err)
 {
 	json_t *settings = request->peer->server->config->settings;
 	peer_answer(request->peer,
-		    json_pack("{sssO*sO*}", "type", "welcome", "log", json_object_get(settings, "log"),
-			      "inputs", json_object_get(settings, "inputs")));
+		    json_pack("{ss sO* so}", "type", "welcome", "files", json_object_get(settings, "files"),
+			      "offers", grants_offered(request->peer)));
 	return true;
+}
+
+static bool refuse_outsider(const struct peer *peer, struct error *err)
+{
+	return error_invalid(err, "user %u is not in a group that may use this proxy", peer->credentials.uid);
 }
 
 static bool on_open(const struct request *request, struct error *err)
 {
 	struct peer *peer = request->peer;
 	if (!may_launch(peer))
-		return error_invalid(err, "user %u is not in a group that may use this proxy",
-				     peer->credentials.uid);
+		return refuse_outsider(peer, err);
 	if (peer->server->is_draining)
 		return error_invalid(err, "the proxy is shutting down");
 	if (count_users_peers(peer, true) >= sandboxes_per_user(peer->server))
@@ -216,6 +226,8 @@ static bool check_stranger(const struct peer *peer, struct error *err)
 				     "the proxy takes no orders from a sandbox or another network namespace");
 	if (!server_is_shared(server) && !peer_is_admin(peer))
 		return error_invalid(err, "this proxy is another user's");
+	if (!may_launch(peer) && !peer_is_reviewer(peer))
+		return refuse_outsider(peer, err);
 	if (count_users_peers(peer, false) > sandboxes_per_user(server) + SPARE_CONNECTIONS)
 		return error_limit(err, "you have too many connections to this proxy");
 	return true;

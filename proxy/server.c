@@ -1,6 +1,8 @@
 #include "proxy/server.h"
 
+#include "credstore/channel.h"
 #include "proxy/control.h"
+#include "proxy/grants.h"
 #include "proxy/lease.h"
 #include "proxy/monitor.h"
 #include "sandbox-setup/proxy_confinement.h"
@@ -16,6 +18,13 @@ static void notify(const struct server *server, const char *state)
 {
 	if (server->config->notify >= 0)
 		send(server->config->notify, state, strlen(state), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void tell_porter(const struct server *server, const char *type)
+{
+	struct error err;
+	if (!control_send(server->config->porter, json_pack("{ss}", "type", type), NULL, &err))
+		report("cannot reach the process that reads the configuration: %s", err.cause);
 }
 
 void server_check_end(struct server *server)
@@ -51,6 +60,7 @@ static void on_terminate(UNUSED evutil_socket_t signal, UNUSED short events, voi
 	server->drain_ends_ms = server->is_draining ? 0 : server->loop.now_ms + 1000 * seconds;
 	server->is_draining = true;
 	notify(server, "STOPPING=1");
+	tell_porter(server, "drain");
 	/* The next proxy can then take the socket's place while this one finishes. */
 	for (size_t i = 0; i < SERVER_LISTENERS; i++) {
 		if (server->listener_events[i])
@@ -67,8 +77,7 @@ static void on_hang_up(UNUSED evutil_socket_t signal, UNUSED short events, void 
 	struct error err;
 	if (!audit_log_reopen(server->workforce.log, &err))
 		report("%s", err.cause);
-	if (!control_send(server->config->porter, json_pack("{ss}", "type", "reload"), NULL, &err))
-		report("cannot reload: %s", err.cause);
+	tell_porter(server, "reload");
 }
 
 static bool adopt_settings(struct server *server, json_t *document, struct error *err)
@@ -91,20 +100,26 @@ static void on_porter(evutil_socket_t fd, UNUSED short events, void *argument)
 	struct server *server = argument;
 	struct error err;
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
-	json_auto_t *message = control_receive(fd, &fds, &err);
+	AUTO(secret_json_freep) json_t *message = control_receive(fd, &fds, &err);
 	if (!message) {
 		report("the process that reads the configuration is lost, so this one stops: %s", err.cause);
 		event_del(event_base_get_running_event(server->loop.base));
 		on_terminate(SIGTERM, 0, server);
 		return;
 	}
-
-	if (control_is(message, "error"))
+	if (control_is(message, "values")) {
+		grants_share_out(server, json_object_get(message, "answer"));
+	} else if (control_is(message, "error")) {
 		report("the old configuration stays: %s", control_text(message, "cause"));
-	else if (!adopt_settings(server, json_object_get(message, "settings"), &err))
-		report("the old configuration stays: %s", err.cause);
-	else
+	} else if (adopt_settings(server, json_object_get(message, "settings"), &err)) {
+		tell_porter(server, "adopted");
 		report("reloaded the configuration");
+	} else {
+		/* The porter has moved on to the new credentials, which the old grants must not receive. */
+		report("cannot take the new configuration, so the proxy stops: %s", err.cause);
+		event_del(event_base_get_running_event(server->loop.base));
+		on_terminate(SIGTERM, 0, server);
+	}
 }
 
 static struct event *watch(struct server *server, int fd, short kind, event_callback_fn callback)
@@ -125,7 +140,8 @@ static bool watch_all(struct server *server)
 	if (!server_is_shared(server))
 		return true;
 	struct event **event = server->daemon_events;
-	return (*event++ = watch(server, SIGTERM, EV_SIGNAL, on_terminate)) &&
+	return evutil_make_socket_nonblocking(config->porter) == 0 &&
+	       (*event++ = watch(server, SIGTERM, EV_SIGNAL, on_terminate)) &&
 	       (*event++ = watch(server, SIGINT, EV_SIGNAL, on_terminate)) &&
 	       (*event++ = watch(server, SIGHUP, EV_SIGNAL, on_hang_up)) &&
 	       (*event = watch(server, config->porter, EV_READ, on_porter)) &&
@@ -153,7 +169,6 @@ static bool start_monitor(struct server *server, struct error *err)
 
 static void prepare_process(void)
 {
-
 	/* Both must show as failed writes. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
@@ -204,10 +219,12 @@ bool server_run(struct server_config *config, struct error *err)
 	list_init(&server.leases);
 	bool has_started = loop_init(&server.loop, err) && start(&server, err);
 	if (has_started) {
-		if (server_is_shared(&server))
+		if (server_is_shared(&server)) {
+			tell_porter(&server, "adopted");
 			report("ready on %s", config->socket_path);
-		else
+		} else {
 			peer_admit(&server, config->launcher, true);
+		}
 		notify(&server, "READY=1");
 		loop_run(&server.loop);
 	} else if (!server_is_shared(&server) &&

@@ -11,8 +11,8 @@ struct server_config {
 	struct audit_log *log;
 	size_t worker_count;
 	/* What settings_import takes, and beside it, all optional: "admins", "reviewers" and "users" (lists
-	 * of group ids), "sandboxes_per_user", "drain_seconds", and "log" and "inputs" (paths that sandboxes
-	 * must not write). */
+	 * of group ids), "sandboxes_per_user", "drain_seconds", "files" (which launchers are told
+	 * of) and "credentials" (grants.h). */
 	json_t *settings;
 	uint8_t key[SERVER_KEY_SIZE]; /* every sandbox's CA and placeholders derive from it */
 
@@ -23,7 +23,8 @@ struct server_config {
 	/* Descriptors, or -1; the server takes them all. */
 	int listeners[SERVER_LISTENERS];
 	int launcher; /* the only one: the server ends when it leaves */
-	int porter;   /* answers `reload` with `settings {settings}` */
+	int porter;   /* see control.h */
+	int grants;   /* also to the porter, which answers for granted credentials */
 	int notify;   /* systemd's */
 };
 

@@ -45,9 +45,8 @@ static void socket_free(struct stream *stream, bool reset)
 	struct socket_stream *self = CONTAINER_OF(stream, struct socket_stream, stream);
 	event_del(&self->readable);
 	event_del(&self->writable);
-	if (reset)
-		setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
-			   sizeof(struct linger));
+	/* Without `reset` too: a socket that a supervisor set to linger would make close() wait. */
+	setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ reset, 0 }, sizeof(struct linger));
 	close(stream->fd);
 	free(self);
 }

@@ -66,6 +66,7 @@ static void on_settle(struct task *task)
 	pool_close(&tenancy->pool);
 	if (tenancy->links.count)
 		return;
+	task_cancel(task); /* closing the pool may have asked for it again */
 	if (tenancy->grace_timer)
 		event_free(tenancy->grace_timer);
 	worker_flush_log(tenancy->worker);

@@ -101,8 +101,8 @@ static bool open_keyring(struct tenant *tenant, struct tenant_terms *terms, stru
 	AUTO(derived_key_wipe) struct derived_key key = { 0 };
 	int broker = terms->broker_socket;
 	if (!derive_key(terms->key, SLICE("placeholders"), &key, err) ||
-	    !(tenant->keyring =
-		      keyring_new(terms->credentials, key.bytes, fd_move(&terms->broker_socket), err)))
+	    !(tenant->keyring = keyring_new(terms->credentials, key.bytes, fd_move(&terms->broker_socket),
+					    terms->grants, err)))
 		return false;
 	if (broker < 0)
 		return true;
@@ -118,8 +118,6 @@ static bool accept_terms(struct tenant *tenant, struct tenant_terms *terms, stru
 	    (json_object_size(terms->labels) &&
 	     !(tenant->labels = json_dumps(terms->labels, JSON_COMPACT | JSON_ENSURE_ASCII))))
 		return error_memory(err);
-	if (evutil_make_socket_nonblocking(tenant->handoff_socket) != 0)
-		return error_errno(err, "cannot use the supervisor's socket");
 	return derive_key(terms->key, SLICE("authority"), &key, err) &&
 	       (tenant->authority = authority_new(key.bytes, err)) &&
 	       (!terms->credentials || open_keyring(tenant, terms, err));

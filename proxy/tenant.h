@@ -46,6 +46,7 @@ struct tenant {
 struct tenant_terms {
 	const char *name;
 	const json_t *labels, *credentials; /* may be NULL */
+	struct keyring_grants grants;
 	struct rulebook *rulebook;
 	enum tenant_mode mode;
 	struct slice key;                  /* from which the CA and the placeholders derive */

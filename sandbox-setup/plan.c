@@ -126,6 +126,8 @@ static void guard_own_files(struct plan *plan, const struct sandbox_request *req
 {
 	for (size_t i = 0; i < request->inputs.count; i++)
 		view_protect(&plan->view, request->inputs.items[i]);
+	for (size_t i = 0; i < request->hidden.count; i++)
+		view_hide(&plan->view, request->hidden.items[i]);
 	if (request->log)
 		view_hide(&plan->view, request->log);
 	if (plan->state)

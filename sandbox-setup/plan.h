@@ -23,7 +23,8 @@ struct sandbox_request {
 	struct policy_strings read, write;  /* host paths */
 	struct policy_strings variables;    /* NAME or NAME=VALUE */
 	struct policy_strings inputs;       /* files that steer Postern: the workload cannot change them */
-	const char *log;                    /* nor even read this; may be NULL */
+	struct policy_strings hidden;       /* nor even read these */
+	const char *log;                    /* nor this; may be NULL */
 	struct policy_strings secret_files; /* credentials are read from these */
 };
 

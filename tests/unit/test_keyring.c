@@ -22,8 +22,8 @@ static struct keyring *keyring_with_key(uint8_t first_byte)
 	fd_closep(&broker);
 	broker = ends[0];
 	wakes = 0;
-	struct keyring *keyring =
-		keyring_new(order, (uint8_t[KEYRING_KEY_SIZE]){ first_byte }, ends[1], &err);
+	struct keyring *keyring = keyring_new(order, (uint8_t[KEYRING_KEY_SIZE]){ first_byte }, ends[1],
+					      (struct keyring_grants){ 0 }, &err);
 	json_auto_t *request = channel_receive(broker, MSG_DONTWAIT);
 	assert_slice(json_member(request, "want"), "known");
 	return keyring;

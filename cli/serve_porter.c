@@ -1,0 +1,173 @@
+#include "cli/serve_porter.h"
+
+#include "cli/serve_files.h"
+#include "cli/serve_front.h"
+#include "cli/serve_grants.h"
+#include "proxy/control.h"
+#include "sandbox-setup/streams.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+struct porter {
+	struct serve_config *started;
+	const char *socket_path;
+	int proxy, requests, listener;
+	struct serve_grants grants;
+	struct serve_front front, next_front; /* the second waits until the proxy has adopted its settings */
+	size_t unadopted;                     /* settings that are on their way */
+};
+
+static bool check_settings(const json_t *document, struct error *err)
+{
+	struct settings *settings = settings_import(document, err);
+	settings_release(settings);
+	return settings;
+}
+
+static bool add_files(const struct porter *porter, struct serve_config *config,
+		      const struct serve_grants *grants, json_t *settings, struct error *err)
+{
+	json_t *files = serve_files_list(porter->started, config, grants, err);
+	return files && (json_object_set_new(settings, "files", files) == 0 || error_memory(err)) &&
+	       (!porter->socket_path || serve_files_record(config->path, files, err));
+}
+
+/* After a failure, all stays as it was. */
+static json_t *load(struct porter *porter, struct error *err)
+{
+	AUTO(serve_config_free) struct serve_config config;
+	AUTO(serve_grants_free) struct serve_grants grants = { 0 };
+	AUTO(serve_front_stop) struct serve_front front = { 0 };
+	json_auto_t *settings = serve_config_load(&config, porter->started->path, err)
+					? serve_config_settings(&config, err)
+					: NULL;
+	if (!settings || !check_settings(settings, err) ||
+	    !serve_grants_open(&grants, json_object_get(settings, "credentials"), err) ||
+	    !serve_front_listen(&config, NULL, err) ||
+	    !serve_front_prepare(&front, &config, porter->listener, porter->socket_path, err) ||
+	    !add_files(porter, &config, &grants, settings, err))
+		return NULL;
+	serve_config_report_unchangeable(porter->started, &config);
+	serve_grants_free(&porter->grants);
+	porter->grants = grants;
+	grants = (struct serve_grants){ 0 };
+	serve_front_stop(&porter->next_front);
+	porter->next_front = front;
+	front = (struct serve_front){ 0 };
+	return MOVE(settings);
+}
+
+static bool send_settings(struct porter *porter)
+{
+	struct error err;
+	json_t *settings = load(porter, &err);
+	porter->unadopted += settings != NULL;
+	return control_send(porter->proxy,
+			    settings ? json_pack("{ss so}", "type", "settings", "settings", settings)
+				     : control_error(&err),
+			    NULL, &err);
+}
+
+/* False when the proxy is gone. */
+static bool obey(struct porter *porter)
+{
+	struct error err;
+	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
+	json_auto_t *message = control_receive(porter->proxy, &fds, &err);
+	if (control_is(message, "reload"))
+		return send_settings(porter);
+	if (control_is(message, "adopted") && !--porter->unadopted && porter->listener >= 0)
+		serve_front_replace(&porter->front, &porter->next_front);
+	if (control_is(message, "drain")) {
+		fd_closep(&porter->listener);
+		serve_front_stop(&porter->next_front);
+		serve_front_drain(&porter->front);
+	}
+	return message;
+}
+
+static bool attend(struct porter *porter)
+{
+	struct serve_lender *lenders = porter->grants.lenders;
+	size_t count = porter->grants.count;
+	AUTO(freep) struct pollfd *watched = calloc(count + 2, sizeof *watched);
+	if (!watched)
+		return false;
+	for (size_t i = 0; i < count; i++)
+		watched[i] =
+			(struct pollfd){ lenders[i].wallet ? wallet_broker_socket(lenders[i].wallet) : -1,
+					 POLLIN, 0 };
+	watched[count] = (struct pollfd){ porter->requests, POLLIN, 0 };
+	watched[count + 1] = (struct pollfd){ porter->proxy, POLLIN, 0 };
+	if (poll(watched, count + 2, -1) < 0)
+		return errno == EINTR;
+	for (size_t i = 0; i < count; i++)
+		if (watched[i].revents)
+			serve_grants_answer(&lenders[i], porter->proxy);
+	if (watched[count].revents)
+		serve_grants_ask(&porter->grants, porter->requests, porter->proxy);
+	return !watched[count + 1].revents || obey(porter);
+}
+
+static void do_nothing(UNUSED int number)
+{
+}
+
+static _Noreturn void become_porter(struct porter *porter)
+{
+	/* Signals meant for the proxy often go to its whole group. SIG_IGN would reach a credential's
+	 * command. */
+	signal(SIGHUP, do_nothing);
+	signal(SIGINT, do_nothing);
+	signal(SIGTERM, do_nothing);
+	prctl(PR_SET_NAME, "postern-porter");
+	prctl(PR_SET_DUMPABLE, 0);
+	streams_release();
+	streams_close_others((const int[]){ porter->proxy, porter->requests, porter->listener }, 3);
+	for (bool goes_on = send_settings(porter); goes_on;)
+		goes_on = attend(porter);
+	_exit(EXIT_SUCCESS);
+}
+
+static bool connect_pair(int *ours, int *theirs)
+{
+	int pair[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
+		return false;
+	*ours = pair[0];
+	*theirs = pair[1];
+	return true;
+}
+
+static bool fork_porter(struct porter porter, struct server_config *config, struct error *err)
+{
+	if (!serve_front_listen(porter.started, porter.socket_path ? &porter.listener : NULL, err))
+		return false;
+	pid_t child = connect_pair(&config->porter, &porter.proxy) &&
+				      connect_pair(&config->grants, &porter.requests)
+			      ? fork()
+			      : -1;
+	if (child == 0)
+		become_porter(&porter);
+	if (child < 0)
+		error_errno(err, "cannot start the process that reads the configuration");
+	fd_closep(&porter.proxy);
+	fd_closep(&porter.requests);
+	fd_closep(&porter.listener);
+	return child > 0;
+}
+
+bool serve_porter_start(struct serve_config *file, const char *socket_path, struct server_config *config,
+			struct error *err)
+{
+	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
+	const struct porter porter = { file, socket_path, .proxy = -1, .requests = -1, .listener = -1 };
+	json_auto_t *answer =
+		fork_porter(porter, config, err) ? control_await(config->porter, &fds, err) : NULL;
+	config->settings = json_incref(json_object_get(answer, "settings"));
+	return answer;
+}
