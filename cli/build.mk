@@ -6,7 +6,6 @@ postern_SOURCES += cli/secret.c cli/secret.h cli/secret_add.c
 postern_SOURCES += cli/log.c cli/log_options.c cli/log_options.h cli/log_verify.c cli/log_why.c
 postern_SOURCES += cli/serve.c cli/serve_config.c cli/serve_config.h
 postern_SOURCES += cli/steer.c
-postern_SOURCES += cli/steer.c cli/proxies.c cli/proxies.h
 postern_SOURCES += cli/serve_porter.c cli/serve_porter.h
 postern_SOURCES += cli/serve_front.c cli/serve_front.h
 postern_SOURCES += cli/serve_grants.c cli/serve_grants.h

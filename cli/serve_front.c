@@ -11,6 +11,7 @@
 #include "sandbox-setup/proxy_confinement.h"
 #include "sandbox-setup/streams.h"
 
+#include <errno.h>
 #include <openssl/sha.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>

@@ -1,6 +1,7 @@
 """The fixtures of the end-to-end tests."""
 
 import json
+import contextlib
 import os
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from harness import NODE, REPOSITORY
 from harness.keys import Keys
 from harness.network import Network
 from harness.postern import Postern
+from harness.serve import Serve
 from harness.util import NODE_MODULES
 from lab import seal
 from lab.ca import Authority
@@ -119,3 +121,23 @@ def keys(postern):
     made = Keys(postern)
     yield made
     made.assert_none_leaked()
+
+
+@pytest.fixture
+def person(binary, sealed, ca, dns):
+    """person(uid, gid) is like `postern`, for another user."""
+    if os.geteuid() != 0:
+        pytest.skip("the tests were not started by root")
+    with contextlib.ExitStack() as stack:
+        def make(uid, gid=None):
+            path = stack.enter_context(contextlib.contextmanager(scratch_directory)(sealed))
+            launcher = Postern(binary, path, seal.User(uid, gid or uid), ca)
+            stack.callback(launcher.close)
+            return launcher
+        yield make
+
+
+@pytest.fixture
+def serve(postern, ca):
+    """serve(**config) starts a shared proxy as the user of `postern`."""
+    return lambda **config: Serve(postern, ca, **config).start()

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from .policies import PYTHON
 
+WEBSOCKET = ("Upgrade: websocket", "Connection: Upgrade", "Sec-WebSocket-Version: 13",
+             "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==")
 RELAY = """
 import os, select, socket, ssl, sys
 host, port, server_name, *alpn = sys.argv[1:]
