@@ -13,13 +13,17 @@ GIGABYTE = 1 << 30
 
 
 @pytest.fixture
-def assert_small(binary):
+def sanitized(binary):
+    return b"__asan_init" in binary.read_bytes()
+
+
+@pytest.fixture
+def assert_small(sanitized):
     """Checks the sum of the peak sizes of all Postern's processes. ASan's own memory would hide the figure."""
     def check(sandbox):
         fields = [Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2] for pid in sandbox.own_processes()]
         assert sanitized or sum(int(field.split()[0]) for field in fields) < LIMIT_KIB
 
-    sanitized = b"__asan_init" in binary.read_bytes()
     return check
 
 
@@ -78,7 +82,9 @@ def test_a_slow_server_holds_an_upload_back(postern, net, ca, curl, assert_small
 
 
 @pytest.mark.slow
-def test_a_300_mb_clone_takes_little_memory(postern, net, assert_small):
+def test_a_300_mb_clone_takes_little_memory(postern, net, sanitized, assert_small):
+    if sanitized:
+        pytest.skip("ASan's own memory hides the figure")
     repository = net.git("git.test").reply
     repository.git("config", "core.compression", "0")
     repository.git("config", "fastimport.unpackLimit", "0")
