@@ -112,8 +112,7 @@ static void add_quoted(struct buffer *out, struct slice text)
 static void add_replay(struct comparison *c, const struct trial *trial)
 {
 	AUTO(buffer_free)
-	struct buffer input = buffer_with_limit(MAX_REPLAY),
-		      command = buffer_with_limit(MIB);
+	struct buffer input = buffer_with_limit(MAX_REPLAY), command = buffer_with_limit(MIB);
 	trial_write_input(trial, &input);
 	buffer_add_string(&command, "printf '%s\\n' ");
 	add_quoted(&command, buffer_slice(&input));
@@ -131,6 +130,7 @@ static const struct conf_node *origin_of(const struct excess *excess)
 
 static void add_grounds(struct comparison *c, const struct excess *excess)
 {
+	command_policy_add_row(&c->out, "also", slice_of_string(excess->also));
 	command_policy_add_row(&c->out, "entry",
 			       excess->endpoint ? excess->endpoint->entry->name : excess->granted.entry);
 	command_policy_add_place(&c->out, "by", origin_of(excess), true);
@@ -153,6 +153,12 @@ static void write_proof(struct comparison *c, const struct proof *proof)
 	}
 }
 
+static bool share_grounds(const struct excess *a, const struct excess *b)
+{
+	return !a->also && !b->also && origin_of(a) == origin_of(b) &&
+	       slice_equal(a->refused.reason, b->refused.reason);
+}
+
 static void write_changes(struct comparison *c, const struct proof *proof, bool are_gains)
 {
 	const char *heading = are_gains ? "newly allowed" : "no longer allowed";
@@ -160,9 +166,11 @@ static void write_changes(struct comparison *c, const struct proof *proof, bool 
 		buffer_printf(&c->out, "Nothing is %s.\n", are_gains ? heading : "taken away");
 	else
 		buffer_printf(&c->out, "What is %s:\n", heading);
+	bool continues = false;
 	for (const struct excess *excess = proof->excesses; excess; excess = excess->next) {
-		add_line(&c->out, are_gains ? "\n+ " : "- ", excess->words);
-		if (are_gains)
+		add_line(&c->out, !are_gains ? "- " : continues ? "+ " : "\n+ ", excess->words);
+		continues = excess->next && share_grounds(excess, excess->next);
+		if (are_gains && !continues)
 			add_grounds(c, excess);
 	}
 	if (proof->doubt)
@@ -181,6 +189,7 @@ static void add_json_excess(struct buffer *out, const struct excess *excess)
 	const struct conf_node *origin = origin_of(excess);
 	buffer_printf(out, "{\"kind\": \"%s\"", kinds[excess->kind]);
 	add_member(out, "words", slice_of_string(excess->words));
+	add_member(out, "also", slice_of_string(excess->also));
 	add_member(out, "setting", slice_of_string(excess->setting));
 	if (origin)
 		buffer_printf(out, ", \"line\": %u", origin->line);

@@ -109,6 +109,7 @@ void policy_prove(const struct policy *policy, const struct policy *boundary, st
 		prove_sandbox(&p);
 	prove_hosts(&p);
 	table_free(&p.visited);
+	table_free(&p.reported);
 	arena_free(&p.arena);
 	conclude(proof);
 }

@@ -28,6 +28,7 @@ struct excess {
 	enum excess_kind kind;
 	const char *words;   /* what the policy allows, such as "/usr/bin/gh may send PUT /x to a.test:443" */
 	const char *setting; /* the key at fault; NULL for EXCESS_TRAFFIC */
+	const char *also;    /* further methods or tools that exceed for the same cause; may be NULL */
 	struct trial trial;
 	struct policy_decision granted, refused; /* the policy's and the boundary's answers to the trial */
 	const struct policy_endpoint

@@ -87,7 +87,7 @@ static void try_at_address(struct prover *p, struct probe probe, const struct ip
 	probe.trial.address_count = 1;
 	if (ip_parse(probe.trial.host, &(struct ip){ 0 }))
 		probe.trial.host = address;
-	probe_report_address(p, &probe);
+	probe_report_traffic(p, &probe);
 }
 
 static void try_unread(struct prover *p, const struct probe *probe, struct arena *arena)
@@ -116,9 +116,11 @@ static void try_unread(struct prover *p, const struct probe *probe, struct arena
 /* A request shows best what a new connection is good for, but the connection is an excess even without. */
 static void try_new_connection(struct prover *p, const struct probe *probe)
 {
+	p->has_shown_connection = false;
 	if (p->own.connection.handling == POLICY_PARSE)
 		prove_requests(p, probe);
-	probe_try(p, probe);
+	if (!p->has_shown_connection)
+		probe_report_traffic(p, probe);
 	if (p->pace == PROVER_LEAVING)
 		p->pace = PROVER_GOING;
 }

@@ -2,6 +2,8 @@
 #include "inspect/redact.h"
 #include "policy/prove_search.h"
 
+#include <stdio.h>
+
 #define MAX_PADDED MIB /* a counterexample that would be longer names the setting instead */
 #define SECRET "sk-0000000000000000"
 
@@ -103,60 +105,89 @@ static bool confirm(struct prover *p, struct excess *excess)
 	       !has_code(&boundary.decision, "out_of_memory");
 }
 
-static const struct policy_endpoint *endpoint_at(const struct side *side, const struct conf_node *origin)
-{
-	for (size_t i = 0; i < side->connection.endpoint_count; i++)
-		if (side->connection.endpoints[i]->node == origin)
-			return side->connection.endpoints[i];
-	return NULL;
-}
-
 /* Excesses with the same key have one cause, so only the first is kept. */
 static void write_key(const struct prover *p, const struct probe *probe, const struct excess *excess,
 		      struct buffer *key)
 {
 	const struct program *program = &probe->trial.program;
-	const struct policy_endpoint *by = endpoint_at(&p->own, excess->granted.origin);
 	if (!p->boundary.connection.decision.verdict) {
 		buffer_printf(key, "connection %p %u %.*s", (void *)excess->endpoint, probe->trial.port,
 			      SLICE_ARGS(program->image_count ? program->images->path : SLICE_EMPTY));
 	} else if (excess->setting) {
 		buffer_printf(key, "setting %p %s", (void *)excess->endpoint, excess->setting);
 	} else {
-		bool is_preset = by && by->access && excess->granted.verdict == POLICY_ALLOW &&
-				 has_code(&excess->refused, "no_matching_rule");
-		buffer_printf(key, "traffic %p %p %s %.*s", (void *)excess->granted.origin,
-			      (void *)excess->refused.origin, excess->refused.code,
-			      SLICE_ARGS(is_preset ? probe->facet : SLICE_EMPTY));
+		buffer_printf(key, "traffic %p %p %s", (void *)excess->granted.origin,
+			      (void *)excess->refused.origin, excess->refused.code);
 	}
+}
+
+/* The endpoint of the entry that lets the probe through. */
+static const struct policy_endpoint *granting_endpoint(const struct prover *p, const struct excess *excess)
+{
+	const struct policy_scope *scope = p->own.scope;
+	if (!scope || !scope->chosen)
+		return p->own.connection.endpoints[0];
+	for (size_t i = 0; scope->chosen->entry->name.at != excess->granted.entry.at && i < scope->count; i++)
+		if (scope->endpoints[i].allows &&
+		    scope->endpoints[i].endpoint->entry->name.at == excess->granted.entry.at)
+			return scope->endpoints[i].endpoint;
+	return scope->chosen;
+}
+
+static bool is_new_facet(struct prover *p, const struct excess *excess, struct slice facet)
+{
+	char key[256];
+	snprintf(key, sizeof key, "facet %p %.*s", (void *)excess, SLICE_ARGS(facet));
+	return facet.len && prover_visit(p, &p->arena, &p->visited, slice_of_string(key));
+}
+
+static void add_facet(struct prover *p, struct excess *excess, struct slice facet)
+{
+	enum { MAX_LISTED = 200 };
+	struct slice listed = slice_of_string(excess->also);
+	if (slice_ends_with(listed, SLICE("...")))
+		return;
+	excess->also =
+		arena_printf(&p->proof->arena, "%.*s%s%.*s", SLICE_ARGS(listed), listed.len ? ", " : "",
+			     QUOTED(listed.len < MAX_LISTED ? facet : SLICE("...")));
+	prover_check(p, excess->also);
+}
+
+static void keep_excess(struct prover *p, const struct probe *probe, struct excess excess, struct slice key)
+{
+	if (!confirm(p, &excess)) {
+		prover_doubt(p, "a wildcard host matches IP addresses that cannot be told apart");
+		return;
+	}
+	excess.words = probe_words(probe, &excess, &p->proof->arena);
+	struct excess *kept = prover_add_excess(p, excess);
+	if (kept && prover_check(p, table_put(&p->reported, prover_copy(p, &p->arena, key), kept)))
+		is_new_facet(p, kept, probe->facet);
 }
 
 static void report_excess(struct prover *p, const struct probe *probe, struct excess excess)
 {
 	AUTO(buffer_free) struct buffer key = buffer_with_limit(MIB);
-	const struct policy_scope *scope = probe->trial.has_request ? p->own.scope : NULL;
 	bool is_connection = !p->boundary.connection.decision.verdict;
 	excess.trial = probe->trial;
 	if (is_connection || excess.setting)
-		excess.endpoint = scope && scope->chosen ? scope->chosen : p->own.connection.endpoints[0];
+		excess.endpoint = granting_endpoint(p, &excess);
 	write_key(p, probe, &excess, &key);
-	if (is_connection && p->pace == PROVER_GOING)
+	p->has_shown_connection = true;
+	if (is_connection && p->own.connection.endpoint_count == 1 && p->pace == PROVER_GOING)
 		p->pace = PROVER_LEAVING;
-	if (!prover_check(p, !key.failed) || table_get(&p->visited, buffer_slice(&key)))
+	if (!prover_check(p, !key.failed))
 		return;
-	if (!confirm(p, &excess)) {
-		prover_doubt(p, "a wildcard host matches IP addresses that cannot be told apart");
-		return;
-	}
-	prover_visit(p, &p->arena, &p->visited, buffer_slice(&key));
-	excess.words = probe_words(probe, &excess, &p->proof->arena);
-	prover_add_excess(p, excess);
+	struct excess *earlier = table_get(&p->reported, buffer_slice(&key));
+	if (!earlier)
+		keep_excess(p, probe, excess, buffer_slice(&key));
+	else if (!excess.endpoint && is_new_facet(p, earlier, probe->facet))
+		add_facet(p, earlier, probe->facet);
 }
 
-void probe_report_address(struct prover *p, const struct probe *probe)
+void probe_report_traffic(struct prover *p, const struct probe *probe)
 {
-	report_excess(p, probe,
-		      (struct excess){ .granted = p->own.connection.decision, .refused.code = "address" });
+	report_excess(p, probe, (struct excess){ .granted = p->own.connection.decision, .refused.code = "" });
 }
 
 void probe_report_setting(struct prover *p, const struct probe *probe, const char *setting)

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#define AFTER_UPGRADE SLICE("data after an upgrade")
+
 static void add_hits(struct prover *p, struct arena *arena, struct rule_in_play play,
 		     const struct rule_index *index, struct slice key, struct conf_list *rules)
 {
@@ -52,7 +54,7 @@ static void try_bytes(struct prover *p, struct probe upgrade)
 {
 	upgrade.trial.has_bytes = true;
 	upgrade.remark = "and then binary data";
-	upgrade.facet = WEBSOCKET_TEXT;
+	upgrade.facet = AFTER_UPGRADE;
 	probe_try(p, &upgrade);
 }
 
@@ -63,7 +65,7 @@ static void try_messages(struct prover *p, struct probe upgrade)
 	try_bytes(p, upgrade);
 	upgrade.trial.has_message = true;
 	upgrade.trial.message = is_graphql ? SLICE("{\"type\":\"ping\"}") : SLICE("x");
-	upgrade.facet = WEBSOCKET_TEXT;
+	upgrade.facet = AFTER_UPGRADE;
 	upgrade.act = is_graphql ? "and then a message that manages the WebSocket"
 				 : "and then any WebSocket message";
 	upgrade.subject = SLICE_EMPTY;
@@ -157,7 +159,8 @@ static void prove_method(struct prover *p, struct probe probe, struct slice meth
 		if (play.is_for_stream && (!is_for_request || (play.is_own && !play.denies)))
 			PUSH(p, &arena, &rules, struct rule_in_play, play);
 	}
-	probe.trial.method = probe.facet = method;
+	probe.trial.method = method;
+	probe.facet = probe.facet.len ? probe.facet : method;
 	prove_details(p, RULE_HTTP, rules, prove_query, &probe);
 }
 
@@ -198,7 +201,9 @@ static void prove_methods(struct prover *p, const struct probe *probe, struct co
 	for (unsigned i = 1; prover_spend(p, 1) && !is_new_method(p, arena, &tried, slice_of_string(other));
 	     i++)
 		snprintf(other, sizeof other, "PURGE%u", i);
-	prove_method(p, *probe, slice_of_string(other), rules);
+	struct probe unusual = *probe;
+	unusual.facet = SLICE("other methods");
+	prove_method(p, unusual, slice_of_string(other), rules);
 }
 
 static void prove_target(struct prover *p, struct probe probe, struct slice target)

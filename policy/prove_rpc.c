@@ -75,7 +75,7 @@ static void try_call(struct prover *p, struct probe probe, struct slice name, co
 	prover_check(p, buffer_add_byte(&body, '}'));
 	probe.trial.body = buffer_slice(&body);
 	probe.act = is_tool ? "calling the tool" : "calling the method";
-	probe.subject = is_tool ? subject : name;
+	probe.subject = probe.facet = is_tool ? subject : name;
 	probe_try_content(p, &probe);
 }
 
@@ -138,6 +138,7 @@ static void try_transport(struct prover *p, struct probe probe, unsigned revisio
 		probe.act = "answering an MCP server";
 		probe.trial.body = SLICE("{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}");
 	}
+	probe.facet = slice_of_string(probe.act);
 	(probe.trial.body.len ? probe_try_content : probe_try)(p, &probe);
 }
 

@@ -29,13 +29,15 @@ struct prover {
 	struct proof *proof;
 	struct proof_options options;
 	enum prover_pace pace;
+	bool has_shown_connection; /* some probe on it was an excess */
 	size_t excess_count;
 	struct excess **last;
 	size_t endpoints_in_play,
 		rules_in_play; /* they make the cost of judging a connection, and a request */
 
 	struct arena arena;
-	struct table visited; /* see prover_visit */
+	struct table visited;  /* see prover_visit */
+	struct table reported; /* from a cause to its struct excess */
 	struct shape_moves *moves[SHAPE_COUNT][SHAPE_DEAD];
 };
 
@@ -102,7 +104,7 @@ struct probe {
 	const char *act;
 	struct slice subject, arguments;
 	const char *remark;
-	struct slice facet;  /* tells apart the excesses of one `access` preset */
+	struct slice facet;  /* how it is listed beside an earlier excess with the same cause */
 	bool may_be_refused; /* for its form, by the policy too */
 };
 
@@ -113,7 +115,7 @@ bool probe_try(struct prover *p, const struct probe *probe);
 bool probe_try_content(struct prover *p, const struct probe *probe);
 
 /* For an excess that is known without trying. */
-void probe_report_address(struct prover *p, const struct probe *probe);
+void probe_report_traffic(struct prover *p, const struct probe *probe);
 void probe_report_setting(struct prover *p, const struct probe *probe, const char *setting);
 
 /* The copy that it was made from keeps its headers. */

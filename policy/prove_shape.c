@@ -160,7 +160,7 @@ enum shape_end shape_end(enum shape shape, uint8_t state)
 		return end_if(piece == PATH_SLASH || piece == PATH_PIECE || piece == PATH_TEXT,
 			      state & PATH_HAS_2F);
 	case SHAPE_NAME:
-		return end_if(true, state == SHAPE_START);
+		return end_if(true, state != SHAPE_START);
 	case SHAPE_ARGUMENT:
 		return end_if(is_whole, memory == TEXT_MARKED || memory == TEXT_DOTS);
 	default:

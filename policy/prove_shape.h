@@ -7,7 +7,7 @@ enum shape {
 	SHAPE_HOST,     /* tagged if it is an IPv4 address */
 	SHAPE_FILE,     /* an absolute path */
 	SHAPE_PATH,     /* canonical; tagged if it holds %2F */
-	SHAPE_NAME,     /* GraphQL's; tagged if empty */
+	SHAPE_NAME,     /* GraphQL's, or empty; tagged unless it is */
 	SHAPE_TEXT,     /* UTF-8 without NUL; tagged if empty */
 	SHAPE_TOOL,     /* TEXT, but tagged if `strict_tool_names` would refuse it */
 	SHAPE_ARGUMENT, /* TEXT, but tagged if it has a `..` segment */

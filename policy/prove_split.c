@@ -123,6 +123,12 @@ static void classify(struct walk *w, const struct node *node)
 	     slice_of(text, node->depth));
 }
 
+/* /a/x says more to a reader than /a/, so these stand only for classes that have nothing else. */
+static bool ends_in_slash(const struct node *node)
+{
+	return node->byte == '/' && node->depth > 1;
+}
+
 static void add_node(struct walk *w, struct node *parent, uint8_t byte)
 {
 	struct slice places = buffer_slice(&w->places);
@@ -138,7 +144,8 @@ static void add_node(struct walk *w, struct node *parent, uint8_t byte)
 	if (w->last)
 		w->last->next = node;
 	w->last = node;
-	classify(w, node);
+	if (!ends_in_slash(node))
+		classify(w, node);
 }
 
 static void follow(struct walk *w, struct node *node, uint8_t byte, uint8_t shape_state)
@@ -226,8 +233,12 @@ struct conf_list splitter_split(struct splitter *s, enum shape shape)
 		add_live(&w, i, &live, glob_start(w.globs[i], &live));
 	}
 	add_node(&w, NULL, 0);
-	for (struct node *node = w.last; node && prover_spend(s->p, 2 + node->count); node = node->next)
+	struct node *first = w.last;
+	for (struct node *node = first; node && prover_spend(s->p, 2 + node->count); node = node->next)
 		expand(&w, node);
+	for (struct node *node = first; node; node = node->next)
+		if (ends_in_slash(node))
+			classify(&w, node);
 	CONF_EACH (struct slice, witness, w.tagged)
 		PUSH(s->p, s->arena, &w.plain, struct slice, *witness);
 	table_free(&w.nodes);

@@ -19,17 +19,45 @@ static void add_program(struct buffer *out, const struct program *program)
 	buffer_add_string(out, program->image_count > 1 ? "," : "");
 }
 
-static void add_deed(struct buffer *out, const struct probe *probe, const struct trial *trial,
-		     struct arena *arena)
+static void add_destination(struct buffer *out, const struct excess *excess, struct arena *arena)
 {
+	const struct trial *trial = &excess->trial;
+	buffer_add(out, http_authority(trial->host, trial->port, arena));
+	if (trial->address_count && !slice_equal(trial->addresses[0], trial->host))
+		buffer_printf(out, " at the address %.*s", SLICE_ARGS(trial->addresses[0]));
+	if (excess->endpoint && !slice_equal(excess->endpoint->host, trial->host))
+		buffer_printf(out, " (one of %.*s)", QUOTED(endpoint_hosts(excess->endpoint)));
+}
+
+/* For a connection that is an excess as a whole, whose request is only an example. */
+static void add_reach(struct buffer *out, const struct excess *excess, struct arena *arena)
+{
+	const struct policy_endpoint *e = excess->endpoint;
+	bool is_open = !e->inspected || e->enforcement == ENFORCEMENT_AUDIT ||
+		       (e->access == ACCESS_FULL && !e->route && !e->deny_rules.count);
+	buffer_add_string(out, " may connect to ");
+	add_destination(out, excess, arena);
+	if (excess->trial.has_request)
+		buffer_printf(out, " and send %s, such as %.*s %.*s",
+			      is_open ? "any request" : "what its rules allow", QUOTED(excess->trial.method),
+			      QUOTED(excess->trial.target));
+	else if (!e->inspected)
+		buffer_add_string(out, " and send anything, unread");
+}
+
+static void add_deed(struct buffer *out, const struct excess *excess, struct arena *arena)
+{
+	const struct trial *trial = &excess->trial;
 	if (trial->has_request)
 		buffer_printf(out, " may send %.*s %.*s to ", QUOTED(trial->method), QUOTED(trial->target));
 	else
 		buffer_add_string(out, trial->has_bytes ? " may send bytes that are not HTTP to "
 							: " may connect to ");
-	buffer_add(out, http_authority(trial->host, trial->port, arena));
-	if (trial->address_count && !slice_equal(trial->addresses[0], trial->host))
-		buffer_printf(out, " at the address %.*s", SLICE_ARGS(trial->addresses[0]));
+	add_destination(out, excess, arena);
+}
+
+static void add_particulars(struct buffer *out, const struct probe *probe)
+{
 	if (probe->act)
 		buffer_printf(out, ", %s%s%.*s", probe->act, probe->subject.len ? " " : "",
 			      QUOTED(probe->subject));
@@ -60,7 +88,8 @@ const char *probe_words(const struct probe *probe, const struct excess *excess, 
 {
 	AUTO(buffer_free) struct buffer out = buffer_with_limit(MIB);
 	add_program(&out, &excess->trial.program);
-	add_deed(&out, probe, &excess->trial, arena);
+	(excess->endpoint && !excess->setting ? add_reach : add_deed)(&out, excess, arena);
+	add_particulars(&out, probe);
 	if (excess->setting)
 		buffer_printf(&out, ", %s (`%s`)", consequence(excess->setting), excess->setting);
 	else if (excess->granted.verdict == POLICY_AUDIT)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab import seal
 
-from . import idle, latency, launch, log, policy, pool,  throughput
+from . import idle, latency, launch, log, policy, pool, prove, throughput
 from .bed import Bed
 
 WORKLOADS: dict[str, Callable[[Bed], None]] = {
@@ -26,6 +26,7 @@ WORKLOADS: dict[str, Callable[[Bed], None]] = {
     "launch": launch.measure,
     "log": log.measure,
     "policy": policy.measure,
+    "prove": prove.measure,
 }
 
 
