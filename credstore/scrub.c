@@ -235,7 +235,20 @@ static const struct needle *find(const struct scrubber *scrubber, struct slice t
 	return NULL;
 }
 
-/* Where the longest tail that is an unfinished needle starts, at `from` or later. */
+/* What is held back shows in where the stream is cut. If that told a right guess from a wrong one, a workload
+ * that can store text on the server could read a secret byte by byte. So past the first gram, only a byte
+ * that ends a word counts as a difference. */
+static bool may_begin(struct slice tail, struct slice needle)
+{
+	if (tail.len >= needle.len || !slice_starts_with(needle, slice_first(tail, GRAM_SIZE)))
+		return false;
+	for (size_t i = GRAM_SIZE; i < tail.len; i++)
+		if ((tail.at[i] <= ' ' || tail.at[i] == '"') && tail.at[i] != needle.at[i])
+			return false;
+	return true;
+}
+
+/* Where the longest tail that may be an unfinished needle starts, at `from` or later. */
 static size_t unfinished_tail(const struct scrubber *scrubber, struct slice text, size_t from)
 {
 	for (size_t at = size_max(from, text.len - size_min(text.len, scrubber->longest)); at < text.len;
@@ -244,7 +257,7 @@ static size_t unfinished_tail(const struct scrubber *scrubber, struct slice text
 			continue;
 		struct slice tail = slice_after(text, at);
 		for (const struct needle *needle = scrubber->needles; needle; needle = needle->next)
-			if (tail.len < needle->text.len && slice_starts_with(needle->text, tail))
+			if (may_begin(tail, needle->text))
 				return at;
 	}
 	return text.len;

@@ -156,3 +156,14 @@ def test_websocket_message_with_another_hosts_placeholder_closes_with_1008(conve
     server, result = converse("OTHER", True)
     assert result.ok() == "1008\n" and not server.events()
     assert result.log.one(decision="deny")["code"] == "credential_endpoint_mismatch"
+
+
+def test_where_a_reply_is_cut_does_not_tell_a_right_guess_from_a_wrong_one(postern, net, keys):
+    secret = keys.new()
+    guesses = {"/right": secret[:6], "/wrong": secret[:5] + "~"}
+    net.https("api.test", lambda request: Response(iter([f"guess {guesses[request.path]}", " end"])))
+    result = postern.run("curl -sS --http1.1 --raw https://api.test/right https://api.test/wrong",
+                         allow="api.test", secrets={"T@api.test": secret})
+    sizes = result.ok().split()
+    right, wrong = sizes[:len(sizes) // 2], sizes[len(sizes) // 2:]
+    assert right[0] == wrong[0]
