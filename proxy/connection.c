@@ -69,6 +69,7 @@ void connection_deny(struct connection *connection, const char *layer, const cha
 {
 	if (connection->veto)
 		return;
+	connection->is_logged = false;
 	struct veto *veto = connection->veto = malloc(sizeof *veto);
 	if (!veto) {
 		connection->ruling->access.own.decision = out_of_memory;

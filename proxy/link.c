@@ -20,13 +20,21 @@ static struct loop *loop_of(const struct link *link)
 	return link->group->loop;
 }
 
+/* A reset tells the peer that the output is incomplete. After its end, one would only destroy what the kernel
+ * has yet to send. */
+static bool is_cut_short(const struct link *link)
+{
+	return !link->output_ended && (link->ending >= LINK_CUT || link->wire.failed ||
+				       buffer_len(&link->wire) || buffer_len(&link->staged));
+}
+
 static void destroy(struct link *link)
 {
 	struct link_group *group = link->group;
 	task_cancel(&link->flush);
 	task_cancel(&link->replay);
 	deadline_clear(&link->closing_deadline);
-	link->stream->ops->free(link->stream, link->ending >= LINK_CUT);
+	link->stream->ops->free(link->stream, is_cut_short(link));
 	SSL_free(link->ssl);
 	loop_return(group->loop, &link->input);
 	loop_return(group->loop, &link->staged);
@@ -81,8 +89,11 @@ static void check_budget(struct link *link)
 {
 	struct error err;
 	struct budget *budget = link->group->budget;
-	if (!budget_update(budget, &link->budget_share, buffer_len(&link->input) + buffer_len(&link->wire)) &&
-	    !budget_error(budget, &err))
+	/* A link that is slow to close no longer counts as a connection, so only this bounds their number. */
+	bool is_slow_to_close = link->ending == LINK_LINGER || (link->ending && link->blocked);
+	size_t held =
+		buffer_len(&link->input) + buffer_len(&link->wire) + (is_slow_to_close ? BUDGET_GRANULE : 0);
+	if (!budget_update(budget, &link->budget_share, held) && !budget_error(budget, &err))
 		fail(link, &err);
 }
 
@@ -123,7 +134,8 @@ static void take_in_tls(struct link *link, struct slice bytes)
 			link->handler->secured(link);
 	}
 	if (ok && !link->handshaking && is_listening(link)) {
-		ok = link_tls_decrypt(link, &plain, &err);
+		ok = link->input_ended ? link_tls_check_end(link, &err)
+				       : link_tls_decrypt(link, &plain, &err);
 		offer(link, plain);
 	}
 	link->incoming = SLICE_EMPTY;
@@ -186,6 +198,16 @@ static ssize_t receive_by_splice(struct link *link, size_t *passed)
 	return len;
 }
 
+static void take_received(struct link *link, size_t len, size_t passed)
+{
+	link->bytes_received += len;
+	link->input_ended = len == 0;
+	if (link->ending)
+		loop_defer(loop_of(link), &link->flush);
+	else
+		take_in(link, slice_of(loop_of(link)->wire, len - passed));
+}
+
 static void on_readable(struct link *link)
 {
 	if (link->input_is_wire)
@@ -199,12 +221,7 @@ static void on_readable(struct link *link)
 			fail_with_errno(link);
 		return;
 	}
-	link->bytes_received += (size_t)len;
-	link->input_ended = len == 0;
-	if (link->ending)
-		loop_defer(loop_of(link), &link->flush);
-	else
-		take_in(link, slice_of(space, (size_t)len - passed));
+	take_received(link, (size_t)len, passed);
 }
 
 static void on_ready(void *owner, short event)
@@ -248,6 +265,20 @@ static bool send_wire(struct link *link)
 	return true;
 }
 
+/* A server may answer and close without reading the request. Its answer is still worth having. The failed
+ * send has used up the socket's error, so reading would take a reset for an end: only EPIPE says that there
+ * was one. */
+static void salvage_input(struct link *link, bool has_ended)
+{
+	uint8_t *space = loop_of(link)->wire;
+	while (is_listening(link) && !link->input_ended && !link->input_is_wire) {
+		ssize_t len = link->stream->ops->receive(link->stream, space, LOOP_READ_SIZE);
+		if (len < 0 || (!len && !has_ended))
+			return;
+		take_received(link, (size_t)len, 0);
+	}
+}
+
 static void send_output(struct link *link)
 {
 	if (link->ssl && !link->handshaking) {
@@ -259,11 +290,8 @@ static void send_output(struct link *link)
 	if (link->wire.failed) {
 		fail_for_memory(link);
 	} else if (!send_wire(link)) {
-		/* A server may answer and close without reading the request. Its answer is still worth
-		 * having. */
 		int number = errno;
-		if (is_listening(link) && !link->input_ended)
-			on_readable(link);
+		salvage_input(link, number == EPIPE);
 		errno = number;
 		fail_with_errno(link);
 	}
@@ -301,10 +329,7 @@ static void on_flush(struct task *task)
 
 static void on_closing_deadline(struct deadline *deadline)
 {
-	struct link *link = CONTAINER_OF(deadline, struct link, closing_deadline);
-	if (buffer_len(&link->wire))
-		link->ending = LINK_DROP;
-	destroy(link);
+	destroy(CONTAINER_OF(deadline, struct link, closing_deadline));
 }
 
 struct link *link_new(struct link_group *group, struct stream *stream, const struct link_handler *handler,

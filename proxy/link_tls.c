@@ -84,6 +84,13 @@ bool link_tls_decrypt(struct link *link, struct slice *plain, struct error *err)
 	return true;
 }
 
+bool link_tls_check_end(const struct link *link, struct error *err)
+{
+	/* "RB": a record's header has been read, and its body has not. */
+	return (!SSL_has_pending(link->ssl) && strcmp(SSL_rstate_string(link->ssl), "RB") != 0) ||
+	       error_invalid(err, "the connection ended inside a TLS record");
+}
+
 void link_tls_encrypt(struct link *link, struct slice plain)
 {
 	size_t len;

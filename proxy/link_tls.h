@@ -15,3 +15,7 @@ MUST_CHECK bool link_tls_decrypt(struct link *link, struct slice *plain, struct 
 /* A failure shows in the wire buffer's `failed`. */
 void link_tls_encrypt(struct link *link, struct slice plain);
 void link_tls_end_output(struct link *link);
+
+/* After the stream's end. Many peers send no close_notify, but none that has finished stops inside a record.
+ */
+MUST_CHECK bool link_tls_check_end(const struct link *link, struct error *err);

@@ -88,7 +88,8 @@ static void write_record(struct report *report)
 	record->duration_us = now > record->time_us ? now - record->time_us : 0;
 	record->decision = policy_verdict_name(report->verdict);
 	worker_log(report->tenancy->worker, record);
-	if (report->connection)
+	/* A record of what was allowed before a veto does not tell of the veto. */
+	if (report->connection && (!report->connection->veto || report->verdict == POLICY_DENY))
 		report->connection->is_logged = true;
 }
 

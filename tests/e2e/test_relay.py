@@ -3,6 +3,7 @@
 import hashlib
 import os
 import queue
+import threading
 
 import pytest
 
@@ -199,3 +200,34 @@ stream.recv(1)
     client.send("\n")
     assert "other.test" in client.finish().log.one(decision="deny")["reason"]
     assert not server.server_names
+
+
+def test_a_denial_is_logged_even_after_bytes_were_relayed(postern, net):
+    heard = queue.Queue()
+    server = net.tcp("api.test", 8443, lambda stream: (heard.put(stream.recv(1)), stream.recv(1)))
+    wire = Wire(postern, "api.test", 8443, policy=policy(endpoint("api.test", 8443, tls="skip")))
+    wait_until(lambda: server.connections)
+    wire.send("\x16")
+    heard.get(timeout=TIMEOUT)
+    wire.send("\x03\x01\x00\x04\x02\x00\x00\x00")
+    wire.sandbox.wait_for_record(decision="allow")
+    assert wire.finish().log.one(decision="deny")["code"] == "malformed_hello"
+
+
+def test_what_a_sandbox_sent_before_it_ended_reaches_a_slow_server(postern, net):
+    has_ended, received = threading.Event(), queue.Queue()
+
+    def serve(stream):
+        has_ended.wait(TIMEOUT)
+        size = 0
+        try:
+            while data := stream.recv(65536):
+                size += len(data)
+        finally:
+            received.put(size)
+
+    net.tcp("api.test", 9000, serve)
+    postern.python("import socket; socket.create_connection(('api.test', 9000)).sendall(bytes(400_000))",
+                   policy=policy(endpoint("api.test", 9000, protocol="tcp"))).ok()
+    has_ended.set()
+    assert received.get(timeout=TIMEOUT) == 400_000
