@@ -57,6 +57,8 @@ bool http2_fields_settle(struct http2_stream *stream, bool ends_stream, struct e
 		http_trailers_settle(leg->trailers);
 		return true;
 	}
+	if (!stream->side->role->faces_client && head->status < 100)
+		return error_invalid(err, "the status is %u", head->status);
 	if (!http_message_settle(head, leg->arena, err))
 		return false;
 	if (stream->expects_no_body || head->status == 204 || head->status == 304)

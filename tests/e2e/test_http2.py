@@ -271,3 +271,17 @@ def test_nothing_is_smuggled_into_an_h1_connection(postern, net, trick):
     wire.send(request(3, path="/next"))
     wait_until(lambda: "GET /next" in server.lines)
     assert [head.line for head in server.heads if head.path != "/empty"] == ["GET /next"]
+
+
+@pytest.mark.parametrize("status", ["000", "099"])
+def test_a_status_below_100_is_a_502(postern, net, ca, status):
+    def serve(stream):
+        heard = b""
+        while struct.pack(">BBI", HEADERS, END_STREAM | END_HEADERS, 1) not in heard:
+            heard += stream.recv(65536)
+        stream.sendall(frame(SETTINGS) + frame(HEADERS, END_STREAM | END_HEADERS, 1, literal(":status", status)))
+        while stream.recv(65536):
+            pass
+
+    net.tcp("api.test", 443, serve, certificate=ca.issue("api.test"), alpn=["h2"])
+    assert postern.run("curl -s -m 5 -o /dev/null -w %{http_code} https://api.test/", policy=RULES).stdout == "502"
