@@ -191,6 +191,8 @@ bool http1_parse_request(struct http1_reader *reader, struct slice head, struct 
 	/* llhttp takes RTSP/1.0 too. */
 	if (!slice_ends_with(line, reader->is_http_1_0 ? SLICE(" HTTP/1.0") : SLICE(" HTTP/1.1")))
 		return error_invalid(err, "the message is neither HTTP/1.0 nor HTTP/1.1");
+	if (slice_equal(method, SLICE("CONNECT")) && slice_has_byte(message->target, '/'))
+		return error_invalid(err, "the target of CONNECT is not HOST:PORT");
 	if (!message->authority.len && !reader->is_http_1_0)
 		return error_invalid(err, "the request has no Host");
 	return true;

@@ -41,6 +41,13 @@ MUST_CHECK enum http1_step http1_read_body(struct http1_reader *reader, struct s
 					   struct arena *arena, struct http_fields *trailers,
 					   struct error *err);
 
+/* A server that expects no body may leave it unread, and then take it for another request, which nobody has
+ * judged. So such a request is written with `Connection: close`, and must be its connection's last. */
+static inline bool http1_request_is_last(const struct http_message *request)
+{
+	return request->body != HTTP_BODY_NONE && !http_method_takes_body(request->method);
+}
+
 /* Failures show in the buffer's `failed`. An unsized body is announced as chunked, except to an
  * HTTP/1.0 client, for whom it ends with the connection. */
 void http1_write_request(struct buffer *out, const struct http_message *request);

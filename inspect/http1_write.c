@@ -41,6 +41,8 @@ void http1_write_request(struct buffer *out, const struct http_message *request)
 	write_field(out, SLICE("Host"), request->authority);
 	write_fields(out, &request->fields);
 	write_framing(out, request, true);
+	if (http1_request_is_last(request))
+		buffer_add(out, SLICE("Connection: close\r\n"));
 	if (request->accepts_trailers)
 		buffer_add(out, SLICE("TE: trailers\r\nConnection: TE\r\n"));
 	buffer_add(out, CRLF);

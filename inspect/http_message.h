@@ -76,6 +76,13 @@ static inline bool http_message_upgrades(const struct http_message *message)
 	       (!message->status || message->status == 101);
 }
 
+/* Whether a server expects a body with this method. */
+static inline bool http_method_takes_body(struct slice method)
+{
+	return slice_equal(method, SLICE("POST")) || slice_equal(method, SLICE("PUT")) ||
+	       slice_equal(method, SLICE("PATCH"));
+}
+
 /* HTTP/2 has no reason phrases, but HTTP/1.1 clients show them. */
 struct slice http_status_phrase(unsigned status);
 

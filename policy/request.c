@@ -41,14 +41,49 @@ static bool check_upgrade(struct policy_request *request, struct arena *arena)
 	return true;
 }
 
-static void judge_method(struct policy_request *request, struct arena *arena)
+static void judge_method(struct policy_scope *scope, struct slice method, struct arena *arena,
+			 struct policy_decision *decision)
 {
-	struct policy_scope *scope = request->scope;
-	struct question question = scope_http_question(scope, scope->message->method, arena);
+	struct question question = scope_http_question(scope, method, arena);
 	struct ruling ruling = scope_ask(scope, &question);
-	scope_decide(scope, ruling, &question, &request->decision);
+	scope_decide(scope, ruling, &question, decision);
 	if (ruling.outcome == OUTCOME_UNMATCHED)
 		scope->unanswered = question;
+}
+
+/* Many servers take the method from one of these fields, and CGI reads an underscore as a hyphen. */
+static bool overrides_method(struct slice name)
+{
+	static const struct slice names[] = { SLICE_INIT("x-http-method-override"),
+					      SLICE_INIT("x-http-method"), SLICE_INIT("x-method-override") };
+	for (const struct slice *known = names; known < names + COUNT_OF(names); known++) {
+		size_t i = 0;
+		while (name.len == known->len && i < name.len &&
+		       (name.at[i] == '_' ? '-' : ascii_lower(name.at[i])) == known->at[i])
+			i++;
+		if (i == known->len)
+			return true;
+	}
+	return false;
+}
+
+static void judge_methods(struct policy_request *request, struct arena *arena)
+{
+	const struct http_message *message = request->scope->message;
+	judge_method(request->scope, message->method, arena, &request->decision);
+	for (size_t i = 0; i < message->fields.count && request->decision.verdict != POLICY_DENY; i++) {
+		const struct http_field *field = &message->fields.items[i];
+		if (!overrides_method(field->name))
+			continue;
+		if (!http_is_token(field->value)) {
+			request_reject(request, arena, "malformed_request",
+				       "a method override is not one method");
+			return;
+		}
+		struct policy_decision overridden = request->decision;
+		judge_method(request->scope, field->value, arena, &overridden);
+		decision_tighten(&request->decision, &overridden);
+	}
 }
 
 static void reject_length(struct policy_request *request, struct arena *arena)
@@ -80,7 +115,7 @@ static void judge_rules(struct policy_request *request, struct slice body, struc
 	if (request->scope->protocol >= PROTOCOL_GRAPHQL)
 		judge_content(request, body, arena);
 	else if (request->scope->protocol)
-		judge_method(request, arena);
+		judge_methods(request, arena);
 	else
 		decision_allow(&request->decision, SLICE("the endpoint has no request rules"));
 }

@@ -149,12 +149,6 @@ bool exchange_resend(struct exchange *exchange, enum leg_loss loss)
 	return true;
 }
 
-static bool needs_length(struct slice method)
-{
-	return slice_equal(method, SLICE("POST")) || slice_equal(method, SLICE("PUT")) ||
-	       slice_equal(method, SLICE("PATCH"));
-}
-
 /* Only an HTTP/1.0 client may leave it out. */
 static bool supply_authority(struct exchange *exchange)
 {
@@ -170,7 +164,7 @@ static bool prepare(struct exchange *exchange)
 	const struct policy_request *verdict = &exchange->judgement.own;
 	struct http_message *head = &exchange->request.head;
 	head->target = verdict->target;
-	if (head->body == HTTP_BODY_NONE && needs_length(head->method))
+	if (head->body == HTTP_BODY_NONE && http_method_takes_body(head->method))
 		http_message_set_length(head, 0);
 	if (verdict->filters_tools)
 		content_coding_narrow(head);

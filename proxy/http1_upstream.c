@@ -47,6 +47,7 @@ static void send_head(struct leg *leg, const struct http_message *request)
 	self->asked_upgrade = http_message_upgrades(request);
 	self->side.sends_chunks = request->body == HTTP_BODY_UNSIZED;
 	self->side.has_sent_all = false;
+	self->closes = http1_request_is_last(request);
 	if (self->upstream.gateway)
 		write_for_gateway(link_output(self->side.link), self->upstream.gateway, *request, leg->arena);
 	else
@@ -92,7 +93,7 @@ static bool receive_head(struct http1_upstream *self, struct slice *in)
 		lose(self, "the upstream proxy wants other credentials (407)");
 		return false;
 	}
-	self->closes = leg->head->closes;
+	self->closes |= leg->head->closes;
 	if (status == 101 && self->asked_upgrade)
 		http1_side_upgrade(side);
 	else if (status >= 200)

@@ -1,6 +1,7 @@
 """HTTP/1.1 as it passes through: framing, streaming, and the pool of upstream connections."""
 
 import hashlib
+import http.server
 import os
 import queue
 import threading
@@ -245,6 +246,8 @@ AMBIGUOUS_REQUESTS = {
     "two codings": head("POST /allowed", "Transfer-Encoding: gzip, chunked") + "0\r\n\r\n",
     "chunks in HTTP/1.0": "POST /allowed HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
     "a space before the colon": head("POST /allowed", "Transfer-Encoding : chunked") + "0\r\n\r\n",
+    "a space in a name": head("GET /", "X A: 1"),
+    "CONNECT to a path": head("CONNECT /"),
     "a folded line": head("GET /", "X-A: 1", " Content-Length: 5"),
     "a bare LF": head("GET /", "X-A: 1\nContent-Length: 5"),
     "a bare CR": head("GET /", "X-A: 1\rContent-Length: 5"),
@@ -395,3 +398,45 @@ def test_many_clients_at_once_each_get_their_own_file_from_nginx(postern, net, h
     result.ok()
     assert all((postern.work / name).read_bytes() == data for name, data in files.items())
     assert len(result.log.where(status=200)) == len(nginx.requests(200)) == 200
+
+
+@pytest.mark.parametrize("field, status", [
+    ("X-HTTP-Method-Override: DELETE", 403), ("x_http_method_override: delete", 403), ("X-HTTP-Method: PUT", 403),
+    ("X-Method-Override: GET, DELETE", 403), ("X-HTTP-Method-Override: GET", 200)])
+def test_a_method_override_is_judged_too(wire, server, field, status):
+    wire.send(head("POST /allowed", field))
+    assert wire.read_reply().status == status
+    assert server.saw_nothing == (status != 200)
+
+
+def test_a_body_that_the_server_leaves_unread_is_not_taken_for_a_request(postern, net, ca):
+    seen, closed = [], threading.Event()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            seen.append(self.command)
+            self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+        do_DELETE = do_GET
+
+    net.tcp("api.test", 443, lambda stream: (Handler(stream, None, None), closed.set()),
+            certificate=ca.issue("api.test"))
+    wire = Wire(postern, "api.test", policy=READS)
+    hidden = head("DELETE /")
+    wire.send(head("GET /", f"Content-Length: {len(hidden)}") + hidden)
+    assert wire.read_head().status == 204
+    wire.finish()
+    assert closed.wait(TIMEOUT) and seen == ["GET"]
+
+
+@pytest.mark.parametrize("kept", [3, 5, 20], ids=["header", "border", "body"])
+def test_a_reply_that_ends_inside_a_tls_record_gets_no_clean_end(postern, server, kept):
+    def reply(request):
+        request.socket.sendall(b"HTTP/1.1 200 OK\r\n\r\nstart")
+        os.write(request.socket.fileno(), (b"\x17\x03\x03\x01\x00" + bytes(256))[:kept])
+
+    server.reply = reply
+    result = postern.run(f"{CURL} https://api.test/", policy=READS)
+    assert result.status != 0 and "record" in result.log.one()["error"]
