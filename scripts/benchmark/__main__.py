@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab import seal
 
-from . import idle, latency, launch, log, policy, pool, prove, throughput
+from . import idle, latency, launch, log, policy, pool, prove, scale, throughput
 from .bed import Bed
 
 WORKLOADS: dict[str, Callable[[Bed], None]] = {
@@ -23,6 +23,7 @@ WORKLOADS: dict[str, Callable[[Bed], None]] = {
     "h2": throughput.http2,
     "latency": latency.measure,
     "idle": idle.measure,
+    "scale": scale.measure,
     "launch": launch.measure,
     "log": log.measure,
     "policy": policy.measure,

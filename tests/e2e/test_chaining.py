@@ -1,11 +1,13 @@
 """Leaving through a corporate proxy, and the listener for clients that set HTTPS_PROXY."""
 
+import queue
+import signal
 import socket
 from pathlib import Path
 
 import pytest
 
-from harness import CURL, endpoint, needs, policy, rules, wait_until
+from harness import CURL, Response, endpoint, needs, policy, rules, wait_until
 from lab.ca import Authority
 
 PASSWORD = "made-up:p@ssword-0123"
@@ -149,6 +151,30 @@ def test_explicit_clients_follow_sighup(postern, net, explicit):
     explicit.reload()
     wait_until(lambda: through(postern, "https://new.test", user=f"ci:{PASSWORD * 2}") == ["200/200"])
     assert through(postern, "https://new.test") == ["407/000"]
+
+
+def test_sigterm_frees_the_explicit_port_and_lets_a_reply_finish(postern, net, explicit):
+    chunks = queue.Queue()
+    origin = net.http("a.test", Response(iter(chunks.get, None)))
+    curl = postern.spawn(["curl", "-s", "-x", "127.0.0.1:3128", "-U", f"ci:{PASSWORD}", "http://a.test"])
+    wait_until(lambda: origin.requests)
+    explicit.reload()
+    explicit.process.signal(signal.SIGTERM)
+    wait_until(lambda: not listens("127.0.0.1", 3128))
+    for chunk in ("whole", None):
+        chunks.put(chunk)
+    assert curl.finish().ok() == "whole"
+    explicit.process.finish().ok()
+
+
+def test_an_explicit_client_uses_its_providers(postern, net, explicit):
+    origin = net.https("api.test")
+    postern.cli("secret", "add", "bot", "--host", "api.test", input="made-up-key-0123456789").ok()
+    explicit.reload(explicit_proxy={"listen": "3128", "clients": {
+        "ci": {"password_file": "password", "policy": "ci.yaml", "providers": ["bot"]}}})
+    header = "Authorization: Bearer openshell:resolve:env:BOT"
+    wait_until(lambda: through(postern, "-H", header, "https://api.test/a") == ["200/200"]
+               and "made-up" in origin.requests[-1].headers["Authorization"])
 
 
 def test_the_explicit_listener_is_confined_and_ends_quietly_with_the_proxy(explicit):

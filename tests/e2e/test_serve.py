@@ -231,7 +231,9 @@ def test_one_sandbox_has_neither_the_authority_nor_the_placeholders_of_another(n
 def test_a_sandbox_that_sees_the_socket_cannot_use_it(postern, serve):
     proxy = serve()
     shutil.copy(postern.binary, postern.work)
-    result = proxy.run(postern, f"./postern ps --daemon {proxy.socket}", "--write", proxy.socket)
+    # The leak checker needs ptrace, which a sandbox lacks.
+    result = proxy.run(postern, f"ASAN_OPTIONS=detect_leaks=0 ./postern ps --daemon {proxy.socket}",
+                       "--write", proxy.socket)
     assert result.status == 1 and "takes no orders from a sandbox" in result.stderr
 
 

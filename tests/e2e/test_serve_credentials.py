@@ -4,7 +4,8 @@ import queue
 
 import pytest
 
-from harness import Response, Wire, endpoint, head, policy
+from harness import PYTHON, Response, Wire, endpoint, head, policy, wait_until
+from harness.serve import Serve
 
 KEY = "made-up-granted-0123456789"
 OWN = "made-up-own-9876543210"
@@ -79,6 +80,36 @@ def test_a_withdrawn_grant_loses_its_effect_until_it_is_restored(proxy, origin, 
     assert "seen" in shell.sh(f"{CALL} https://api.test")
 
 
+def test_reloads_under_load_fail_no_request_that_carries_it(proxy, origin, person):
+    load = person(ALICE).start(f"{CALL} -f -Z --parallel-max 8 --fail-early 'https://api.test/[1-1000]'",
+                               options=proxy.arguments("box", "--provider", "bot"), allow="api.test")
+    wait_until(lambda: origin.requests)
+    for _ in range(20):
+        proxy.reload()
+    assert load.finish().ok().count("seen") == 1000
+
+
+def test_a_store_with_a_passphrase_serves_several_grants_across_reloads(postern, ca, origin, person):
+    env = {"POSTERN_PASSPHRASE": "made-up-passphrase-of-the-store"}
+    for name in ("first", "bot"):
+        postern.cli("secret", "add", name, "--host", "api.test", input=KEY, env=env).ok()
+    proxy = Serve(postern, ca, credentials={name: {"users": [str(ALICE)]} for name in ("first", "bot")}).start(env=env)
+    proxy.reload()
+    assert "seen" in proxy.run(person(ALICE), f"{CALL} https://api.test", "--provider", "bot", allow="api.test").ok()
+
+
+def test_only_the_operator_learns_why_it_is_unavailable(postern, serve, origin, person):
+    file = postern.write("where-the-key-is", KEY)
+    postern.cli("secret", "add", "bot", "--host", "api.test", "--from-file", file).ok()
+    proxy = serve(credentials={"bot": {"users": [str(ALICE)]}})
+    assert KEY not in postern.run(["cat", file]).stdout
+    shell = proxy.shell(person(ALICE), "box", "--provider", "bot", allow="api.test")
+    file.unlink()
+    refusal = wait_until(lambda: "unavailable" in (reply := shell.sh(f"{CALL} https://api.test")) and reply)
+    assert file.name not in refusal
+    proxy.process.stderr.read_until(file.name)
+
+
 def test_withdrawal_cuts_a_stream_that_carried_it(proxy, origin, person):
     chunks = queue.Queue()
     origin.reply = Response(iter(chunks.get, None))
@@ -137,3 +168,21 @@ def test_it_is_scrubbed_after_an_upgrade(proxy, origin, person):
     wire.send(head("GET /", "Authorization: Bearer openshell:resolve:env:BOT", "Connection: Upgrade", "Upgrade: raw"))
     seen = wire.read_to_close()
     assert "<Bearer " in seen and KEY not in seen
+
+
+ORDER = """
+import json, socket, sys
+peer = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+peer.connect(sys.argv[1])
+order = {"type": "open", "name": "box", "command": "c", "seed": "s", "policy": {"sources": []},
+         "granted": {"bot": json.loads(sys.argv[2])}}
+pair = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+socket.send_fds(peer, [b"postern 1\\n" + json.dumps(order).encode()], [pair[0].fileno()])
+print(peer.recv(65536).decode())
+"""
+
+
+@pytest.mark.parametrize("shapes", ["null", "[]"], ids=["new", "returning"])
+def test_the_proxy_itself_checks_the_grant_whatever_a_launcher_asks_for(proxy, person, shapes):
+    granted, other = (person(uid).outside([PYTHON, "-c", ORDER, proxy.socket, shapes]).ok() for uid in (ALICE, BOB))
+    assert '"BOT"' in granted and '"BOT"' not in other

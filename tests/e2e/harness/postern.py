@@ -14,7 +14,7 @@ from lab.seal import as_user
 from .process import Process
 from .util import PATH, TIMEOUT, wait_until
 
-SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|: runtime error: ")
 
 
 def assert_no_sanitizer_report(text):
