@@ -75,6 +75,7 @@ static void ask_for_readable_reply(struct http_message *request)
 	struct http_fields *fields = &request->fields;
 	content_coding_narrow(request);
 	http_fields_remove(fields, SLICE("grpc-accept-encoding"));
+	http_fields_remove(fields, SLICE("connect-accept-encoding"));
 	struct http_field *accepted = http_fields_find(fields, SLICE("accept-encoding"));
 	if (accepted && http_fields_find(fields, SLICE("range")))
 		accepted->value = SLICE("identity");

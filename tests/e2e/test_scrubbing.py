@@ -167,3 +167,10 @@ def test_where_a_reply_is_cut_does_not_tell_a_right_guess_from_a_wrong_one(poste
     sizes = result.ok().split()
     right, wrong = sizes[:len(sizes) // 2], sizes[len(sizes) // 2:]
     assert right[0] == wrong[0]
+
+
+@pytest.mark.parametrize("name", ["Grpc-Accept-Encoding", "Connect-Accept-Encoding"])
+def test_compression_of_single_messages_is_not_offered(start, net, name):
+    server = net.https("api.test")
+    start(f"curl -sS -H '{name}: gzip' https://api.test/").finish().ok()
+    assert server.requests[0].headers[name] is None
