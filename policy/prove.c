@@ -7,7 +7,7 @@ void prover_doubt(struct prover *p, const char *reason)
 		p->proof->doubt = reason;
 }
 
-static void give_up(struct prover *p, const char *reason)
+void prover_give_up(struct prover *p, const char *reason)
 {
 	if (p->pace != PROVER_STOPPED)
 		prover_doubt(p, reason);
@@ -18,15 +18,8 @@ bool prover_spend(struct prover *p, uint64_t steps)
 {
 	p->proof->steps += steps;
 	if (p->proof->steps > p->options.max_steps)
-		give_up(p, "the policies tell too many cases apart for the budget of steps");
+		prover_give_up(p, "the policies tell too many cases apart for the budget of steps");
 	return p->pace == PROVER_GOING;
-}
-
-bool prover_check(struct prover *p, bool had_memory)
-{
-	if (!had_memory)
-		give_up(p, "the policies tell too many cases apart for the memory that a proof may take");
-	return had_memory;
 }
 
 struct slice prover_copy(struct prover *p, struct arena *arena, struct slice bytes)
@@ -73,7 +66,7 @@ struct excess *prover_add_excess(struct prover *p, struct excess excess)
 	*p->last = added;
 	p->last = &added->next;
 	if (++p->excess_count == p->options.max_excesses)
-		give_up(p, "the search ended once it had found as many as were asked for");
+		prover_give_up(p, "the search ended once it had found as many as were asked for");
 	return added;
 }
 

@@ -11,7 +11,7 @@ struct slice prover_connect(struct prover *p, const struct probe *probe, struct 
 {
 	const struct trial *trial = &probe->trial;
 	struct buffer key = buffer_with_limit(arena->limit);
-	prover_spend(p, 15 + p->endpoints_in_play * (1 + trial->program.image_count) / 2);
+	prover_spend(p, 15 + p->connection_cost * size_max(trial->program.image_count, 1) / STEP_PARTS);
 	p->rules_in_play = 0;
 	EACH_SIDE (side, p) {
 		struct policy_connection *connection = &side->connection;
@@ -169,7 +169,7 @@ static void prove_port(struct prover *p, struct slice host, uint16_t port, struc
 		if (endpoint_has_port(*e, port))
 			PUSH(p, &arena, &endpoints, const struct policy_endpoint *, *e);
 	}
-	p->endpoints_in_play = work;
+	p->connection_cost = work * STEP_PARTS / 4;
 	if (prover_spend(p, work))
 		prove_programs(p, &probe, endpoints);
 }

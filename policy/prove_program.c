@@ -18,7 +18,7 @@ static void find_images(struct search *s, struct conf_list endpoints)
 	struct conf_list pins = { 0 };
 	CONF_EACH (const struct policy_endpoint *, e, endpoints)
 		CONF_EACH (const struct policy_binary, binary, (*e)->entry->binaries) {
-			s->p->endpoints_in_play++;
+			s->p->connection_cost += binary->glob ? STEP_PARTS / 2 : 1;
 			if (binary->sha256.len &&
 			    prover_visit(s->p, &s->arena, &digests, slice_of(binary->digest, SHA256_SIZE)))
 				PUSH(s->p, &s->arena, &pins, const uint8_t *, binary->digest);

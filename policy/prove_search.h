@@ -12,6 +12,8 @@
 /* For each of the nested levels of the search. */
 #define PROVER_ARENA arena_with_limit(PROOF_MAX_MEMORY / 16)
 
+enum { STEP_PARTS = 32 };
+
 struct side {
 	const struct policy *policy;
 	struct policy_connection connection;
@@ -32,8 +34,8 @@ struct prover {
 	bool has_shown_connection; /* some probe on it was an excess */
 	size_t excess_count;
 	struct excess **last;
-	size_t endpoints_in_play,
-		rules_in_play; /* they make the cost of judging a connection, and a request */
+	size_t connection_cost; /* of judging one image, in STEP_PARTS */
+	size_t rules_in_play;   /* each adds to the cost of judging a request */
 
 	struct arena arena;
 	struct table visited;  /* see prover_visit */
@@ -61,8 +63,17 @@ static inline size_t side_endpoint_count(const struct side *side)
 bool prover_spend(struct prover *p, uint64_t steps);
 void prover_doubt(struct prover *p, const char *reason);
 
+void prover_give_up(struct prover *p, const char *reason);
+
 /* Passes on whether memory sufficed. */
-bool prover_check(struct prover *p, bool had_memory);
+static inline bool prover_check(struct prover *p, bool had_memory)
+{
+	if (!had_memory)
+		prover_give_up(p,
+			       "the policies tell too many cases apart for the memory that a proof may take");
+	return had_memory;
+}
+
 struct slice prover_copy(struct prover *p, struct arena *arena, struct slice bytes);
 
 /* A copy of what the buffer holds. It frees the buffer. */

@@ -1,7 +1,7 @@
 """The time that `postern policy prove` takes, start-up and loading included."""
 
-import copy
 import json
+import re
 import subprocess
 import tempfile
 import time
@@ -10,42 +10,35 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import yaml
-
 from .bed import Bed
-
-Policy = dict[str, Any]
 
 REAL_POLICIES = Path(__file__).resolve().parents[3] / "shared/conformance/real-policies"
 RULES = 10_000
 
 
-def with_one_more_rule(policy: Policy) -> Policy:
-    """The last endpoint that has rules may also DELETE one path; failing that, there is one more host."""
-    changed = copy.deepcopy(policy)
-    entries = changed["network_policies"] = changed.get("network_policies") or {}
-    ruled = [endpoint for entry in entries.values() for endpoint in entry.get("endpoints", [])
-             if endpoint.get("rules") and endpoint.get("protocol") == "rest"]
-    if ruled:
-        ruled[-1]["rules"].append({"allow": {"method": "DELETE", "path": "/added/*"}})
-    else:
-        entries["added"] = {"binaries": [{"path": "/**"}], "endpoints": [{"host": "added.test", "port": 443}]}
-    return changed
+def with_one_rule_changed(policy: str) -> str:
+    """Its last rule of the first kind that it has is about something else."""
+    for old, new in (('(?<=method: )"?GET"?|"GET"', '"DELETE"'), (r"(?<=tool_)\d|(?<=field)\d", "x"),
+                     (r"(?<=port: )\d+", "4443")):
+        if places := list(re.finditer(old, policy)):
+            return policy[:places[-1].start()] + new + policy[places[-1].end():]
+    added = "network_policies: {a: {binaries: [{path: /**}], endpoints: [{host: a.test, port: 443}]}}"
+    return re.sub("(?m)^network_policies:.*", "", policy) + f"\n{added}\n"
 
 
-def policy_of(endpoints: list[dict[str, Any]]) -> Policy:
-    return {"version": 1, "network_policies": {"large": {"binaries": [{"path": "/usr/bin/curl"}],
-                                                         "endpoints": endpoints}}}
+def policy_of(endpoints: list[dict[str, Any]]) -> str:
+    entry = {"binaries": [{"path": "/usr/bin/curl"}], "endpoints": endpoints}
+    return json.dumps({"version": 1, "network_policies": {"large": entry}})
 
 
-def one_endpoint(protocol: str, rule: Callable[[int], dict[str, Any]]) -> Policy:
+def one_endpoint(protocol: str, rule: Callable[[int], dict[str, Any]]) -> str:
     return policy_of([{"host": "api.test", "port": 443, "protocol": protocol,
                        "rules": [{"allow": rule(i)} for i in range(RULES)]}])
 
 
-def subjects() -> Iterator[tuple[str, Policy]]:
+def subjects() -> Iterator[tuple[str, str]]:
     for path in sorted(REAL_POLICIES.glob("*.yaml")):
-        yield path.stem, yaml.safe_load(path.read_text())
+        yield path.stem, path.read_text()
     yield f"{RULES:,} hosts", policy_of([{"host": f"h{i}.test", "port": 443, "protocol": "rest",
                                           "rules": [{"allow": {"method": "GET", "path": "/v1/**"}}]}
                                          for i in range(RULES)])
@@ -66,12 +59,12 @@ def time_proof(bed: Bed, policy: Path, boundary: Path) -> str:
 
 
 def measure(bed: Bed) -> None:
-    print(f"\n{'policy prove, ms':44}{'within itself':19}with one more rule")
+    print(f"\n{'policy prove, ms':44}{'within itself':19}with one rule changed")
     with tempfile.TemporaryDirectory() as directory:
-        original, changed = Path(directory, "original.json"), Path(directory, "changed.json")
+        original, changed = Path(directory, "original.yaml"), Path(directory, "changed.yaml")
         for name, policy in subjects():
-            original.write_text(json.dumps(policy))
-            changed.write_text(json.dumps(with_one_more_rule(policy)))
+            original.write_text(policy)
+            changed.write_text(with_one_rule_changed(policy))
             print(f"  {name:40}{time_proof(bed, original, original)}{time_proof(bed, changed, original)}".rstrip())
     if not REAL_POLICIES.is_dir():
         print(f"  Real policies are not measured, as there is no {REAL_POLICIES}")

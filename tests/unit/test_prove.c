@@ -11,7 +11,7 @@
 
 enum { ENTRIES = 3, ENDPOINTS = 2, RULES = 5, ALLOWS = 3, GENES = 16, SAMPLES = 250 };
 
-#define PIN "1111111111111111111111111111111111111111111111111111111111111111"
+#define PINNED "{path: /bin/*, sha256: '1111111111111111111111111111111111111111111111111111111111111111'}"
 
 static uint64_t seed;
 
@@ -103,15 +103,15 @@ static void write_rules(struct buffer *out, enum style style, const struct endpo
 
 static const char *options_of(enum style style, unsigned gene)
 {
+	static const char registry[] = ", persisted_queries: allow_registered, graphql_persisted_queries: "
+				       "{k: {operation_type: query, fields: [a]}}";
 	if (style == MCP)
 		return OF(gene, "", "", "", ", mcp: {allow_all_known_mcp_methods: true}",
 			  ", mcp: {max_body_bytes: 900}", ", mcp: {versions: ['2025-06-18']}",
 			  ", mcp: {versions: ['2026-07-28']}",
 			  ", mcp: {strict_tool_names: false, allow_all_known_mcp_methods: true}");
 	if (style == GRAPHQL || style == GRAPHQL_SOCKET)
-		return OF(gene, "", "", "", ", graphql_max_body_bytes: 900",
-			  ", persisted_queries: allow_registered, graphql_persisted_queries: {k: "
-			  "{operation_type: query, fields: [a]}}");
+		return OF(gene, "", "", "", ", graphql_max_body_bytes: 900", registry);
 	return OF(gene, "", "", "", "", "", "", ", allow_encoded_slash: true",
 		  ", credential_binding: {provider: p}", ", credential_in_path: true", ", public_only: true");
 }
@@ -146,7 +146,7 @@ static void write_endpoint(struct buffer *out, const uint16_t *top, const struct
 static const char *binary(unsigned gene)
 {
 	return OF(gene, "{path: /**}", "{path: /**}", "{path: /bin/a}", "{path: /bin/a}", "{path: /bin/b}",
-		  "{path: /bin/*}", "{path: /bin/a, inherit: false}", "{path: /bin/*, sha256: '" PIN "'}");
+		  "{path: /bin/*}", "{path: /bin/a, inherit: false}", PINNED);
 }
 
 static void write_policy(struct buffer *out, const struct genome *g)
@@ -231,6 +231,8 @@ static const char *some_argument(void)
 
 static const char *some_call(struct arena *arena)
 {
+	static const char initialize[] = "\"method\":\"initialize\",\"params\":{\"protocolVersion\":\"1\","
+					 "\"capabilities\":{},\"clientInfo\":{}}";
 	const char *arguments = arena_printf(
 		arena, "{\"%s\":%s,\"r\":%s}", ANY("q", "q", "q", "q", "z", "z", "Q"), some_argument(),
 		below(8) ? arena_printf(arena, "{\"%s\":%s}", ANY("s", "s", "z"), some_argument()) : "1");
@@ -242,9 +244,7 @@ static const char *some_call(struct arena *arena)
 	return arena_printf(arena, "{\"jsonrpc\":\"2.0\",\"id\":1,%s}",
 			    ANY("\"result\":1", "\"method\":\"ping\"", "\"method\":\"a\"", "\"method\":\"b\"",
 				"\"method\":\"c\"", "\"method\":\"tools/list\"", "\"method\":\"tools/l*\"",
-				"\"method\":\"tasks/list\"",
-				"\"method\":\"initialize\",\"params\":{\"protocolVersion\":\"1\","
-				"\"capabilities\":{},\"clientInfo\":{}}"));
+				"\"method\":\"tasks/list\"", initialize));
 }
 
 static const char *some_target(struct arena *arena)
@@ -385,7 +385,8 @@ static void replay(struct specimen *pair, const struct excess *excess)
 
 static unsigned long setting(const char *name, unsigned long otherwise)
 {
-	return getenv(name) ? strtoul(getenv(name), NULL, 10) : otherwise;
+	const char *text = getenv(name);
+	return text ? strtoul(text, NULL, 10) : otherwise;
 }
 
 static void counterexamples_replay_and_samples_never_refute_a_proof(UNUSED void **state)
