@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -365,3 +366,26 @@ while not select.select([0], [], [], 0)[0]:
     with contextlib.closing(flood):
         calm = proxy.run(postern, "for n in $(seq 10); do curl -s https://calm.test; done", allow="calm.test")
     assert calm.ok() == "ok" * 10
+
+
+LINGER = """
+import contextlib, socket
+held = [socket.create_connection(("api.test", 80)) for _ in range(20)]
+for stream in held:
+    stream.sendall(b"GET / HTTP/1.1\\r\\nNo colon\\r\\n\\r\\n")
+    with contextlib.suppress(ConnectionResetError):
+        while stream.recv(65536):
+            pass
+print("answered", flush=True)
+input()
+"""
+
+
+def test_connections_that_are_answered_but_never_closed_are_limited(postern, serve):
+    proxy = serve(limits={"buffered_bytes": "64K"})
+    sandbox = postern.start([PYTHON, "-c", LINGER], options=proxy.arguments("greedy"), allow="api.test:80")
+    sandbox.stdout.read_until("answered")
+    tables = [f"/proc/{sandbox.descendants()[-1]}/net/{name}" for name in ("tcp", "tcp6")]
+    rows = [line.split() for table in tables for line in Path(table).read_text().splitlines()]
+    owned_and_closing = [row for row in rows if row[3] in ("04", "05") and row[9] != "0"]
+    assert 0 < len(owned_and_closing) <= 4

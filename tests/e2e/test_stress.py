@@ -31,6 +31,7 @@ def test_erratic_peers_leave_no_wrong_body_no_socket_and_no_request_unlogged(pos
     sandbox.send(f"{NODE} client.cjs {SEED} {SECONDS} {' '.join(VERSIONS)} 2>&1; echo '<done>'\n")
     outcome = json.loads(sandbox.stdout.read_until("<done>", SECONDS + TIMEOUT))
     assert not outcome["faults"] and outcome["whole"]
+    assert not "".join(server.stderr.text for server in servers)
 
     sandbox.sh("curl -s -d . " + " ".join(f"https://{host}/hang-up" for host in VERSIONS))
     wait_until(lambda: count_sockets(sandbox) <= at_start)

@@ -86,7 +86,8 @@ function exchange(session, request, pick) {
   if (!pick(0, 1, 1, 1, 1, 1)) sleep(pick(0, 2, 10)).then(() => stream.destroy(Error()));
   if (!pick(0, 1, 1, 1)) sleep(20, stream.pause()).then(() => stream.resume());
   return new Promise((resolve) => { stream.on('close', resolve); }).then(() => {
-    if (head && hasEnded && !stream.rstCode) check(request, head[':status'], head['content-encoding'], Buffer.concat(pieces));
+    if (!head || !hasEnded || stream.rstCode) return;
+    check(request, head[':status'], head['content-encoding'], Buffer.concat(pieces));
   });
 }
 
@@ -102,8 +103,8 @@ async function converse(pick) {
   const requests = Array.from({ length: pick(1, 2, 4, 8) }, () => plan(pick));
   const socket = net.connect({ host, port: 443, allowHalfOpen: false }).on('error', ignore);
   await once(socket, 'connect');
-  const stream = tls.connect({ socket, servername: host, secureContext, ALPNProtocols: [protocol] }).on('error', ignore);
-  await once(stream, 'secureConnect');
+  const stream = tls.connect({ socket, servername: host, secureContext, ALPNProtocols: [protocol] });
+  await once(stream.on('error', ignore), 'secureConnect');
   const leave = pick(ignore, ignore, ignore, ignore, () => stream.destroy(), () => socket.resetAndDestroy());
   const timers = [setTimeout(() => stream.writableEnded || leave(), pick(0, 2, 10, 40)), setTimeout(() => {
     outcome.faults.push(`${protocol} to ${host} hangs: ${requests.map(({ path }) => path)}`);

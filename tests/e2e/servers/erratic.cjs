@@ -35,7 +35,8 @@ async function answer(request, response) {
   if (conduct === 'reset') return socket.resetAndDestroy();
   if (conduct === 'close') return socket.destroy();
   if (conduct === 'abort') return (request.stream ?? request.socket).destroy(Error());
-  if (conduct === 'last') request.stream ? request.stream.session?.close() : response.on('finish', () => socket.end());
+  if (conduct === 'last' && request.stream) request.stream.session?.close();
+  else if (conduct === 'last') response.on('finish', () => socket?.end());
   return response.end(body.subarray(half));
 }
 
