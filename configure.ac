@@ -47,6 +47,16 @@ AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing. On Debian or U
 AC_SUBST([DEPENDENCY_CFLAGS])
 AC_SUBST([DEPENDENCY_LIBS])
 
+# libbpf is loaded when it is needed, so only its headers are used here.
+AC_ARG_ENABLE([ebpf], [AS_HELP_STRING([--disable-ebpf], [leave out the sentinel's eBPF program])])
+AC_CHECK_PROGS([CLANG], [clang], [false])
+AC_SUBST([EBPF_CFLAGS], ["-target bpf -O2 -g -idirafter /usr/include/$($CC -print-multiarch 2>/dev/null)"])
+AS_IF([test "$enable_ebpf" = no], [AC_MSG_NOTICE([eBPF is left out])],
+  [$PKG_CONFIG --exists 'libbpf >= 1.0' && $CLANG $EBPF_CFLAGS -c -x c /dev/null -o /dev/null], [enable_ebpf=yes],
+  [test "$enable_ebpf" = yes], [AC_MSG_ERROR([eBPF needs the packages clang and libbpf-dev (1.0 or later)])],
+  [AC_MSG_WARN([eBPF is left out: it needs the packages clang and libbpf-dev (1.0 or later)])])
+AM_CONDITIONAL([EBPF], [test "$enable_ebpf" = yes])
+
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([`make check' needs the package libcmocka-dev])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])

@@ -287,15 +287,18 @@ static void write_finding(struct event *event)
 	map(event, "title", AUDIT_CODE);
 	map(event, "desc", AUDIT_REASON);
 	end(event);
-	add_json(event, "evidences", "[{");
-	add_destination(event);
-	buffer_add(event->out, SLICE("}]"));
+	if (has(event, AUDIT_HOST)) {
+		add_json(event, "evidences", "[{");
+		add_destination(event);
+		buffer_add(event->out, SLICE("}]"));
+	}
 	add_unmapped(event);
 }
 
 void ocsf_write(struct buffer *out, struct audit_entry *entry)
 {
-	write_activity(&(struct event){ .out = out, .entry = entry });
+	if (!audit_entry_is(entry, AUDIT_LAYER, "sentinel"))
+		write_activity(&(struct event){ .out = out, .entry = entry });
 	if (slice_equal(entry->values[AUDIT_FINDING].raw, SLICE("true")))
 		write_finding(&(struct event){ .out = out, .entry = entry });
 }

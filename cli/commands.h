@@ -15,6 +15,7 @@ int command_log_verify(int argc, char **argv);
 int command_why(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_ps(int argc, char **argv);
+int command_events(int argc, char **argv);
 int command_freeze(int argc, char **argv);
 int command_resume(int argc, char **argv);
 int command_stop(int argc, char **argv);

@@ -19,6 +19,7 @@ static const struct command {
 	{ "why", command_why, "Show one decision in full" },
 	{ "serve", command_serve, "Run one proxy for many sandboxes" },
 	{ "ps", command_ps, "List running sandboxes" },
+	{ "events", command_events, "List what the sentinel has seen in a sandbox" },
 	{ "freeze", command_freeze, "Stop a sandbox's traffic and processes" },
 	{ "resume", command_resume, "Let a frozen sandbox go on" },
 	{ "stop", command_stop, "End a sandbox" },

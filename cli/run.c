@@ -37,6 +37,8 @@ static bool open_on_proxy(const struct run_options *options, struct proxy_client
 		.labels = options->labels,
 		.policy = policy,
 		.wallet = options->wallet,
+		.quarantines = options->quarantines,
+		.requires_sentinel = options->supervision.sentinel.is_required,
 	};
 	return proxy_client_open(proxy, &order, grant, err);
 }
@@ -93,6 +95,7 @@ static bool run(struct run_options *options, struct job *job, int *status, struc
 	if ((!proxy && !(proxy = proxy_client_embed(&options->proxy, err))) ||
 	    !serve_files_shield(options, proxy_client_files(proxy), err))
 		return false;
+	options->supervision.sentinel.is_required |= proxy_client_requires_sentinel(proxy);
 	AUTO(sandbox_freep)
 	struct sandbox *sandbox = sandbox_create(&options->request, options->supervision, job, err);
 	if (!sandbox || !start(options, proxy, sandbox, err))

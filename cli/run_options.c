@@ -118,6 +118,25 @@ static bool take_label(struct run_options *options, const char *label, struct er
 	return true;
 }
 
+static bool take_sentinel(struct run_options *options, const char *mode, struct error *err)
+{
+	options->supervision.sentinel.is_required = strcmp(mode, "required") == 0;
+	return options->supervision.sentinel.is_required || strcmp(mode, "best_effort") == 0 ||
+	       error_invalid(err, "--sentinel takes best_effort or required, not `%s`", mode);
+}
+
+static bool take_ebpf(struct run_options *options, UNUSED const char *none, UNUSED struct error *err)
+{
+	options->supervision.sentinel.uses_ebpf = true;
+	return true;
+}
+
+static bool take_quarantine(struct run_options *options, UNUSED const char *none, UNUSED struct error *err)
+{
+	options->quarantines = true;
+	return true;
+}
+
 /* It becomes the name of a directory. */
 static bool take_name(struct run_options *options, const char *name, struct error *err)
 {
@@ -136,7 +155,7 @@ static bool take_name(struct run_options *options, const char *name, struct erro
 }
 
 static const struct run_option {
-	const char *name, *value;
+	const char *name, *value; /* a switch has an empty value */
 	bool (*take)(struct run_options *options, const char *value, struct error *err);
 	bool repeats;
 	const char *help;
@@ -161,6 +180,11 @@ static const struct run_option {
 	{ "--daemon", "SOCKET", take_daemon, false, "Use the shared proxy of `postern serve`" },
 	{ "--reconnect", "TIME", take_reconnect, false,
 	  "Wait this long, frozen, if that is lost; default: 60s" },
+	{ "--quarantine", "", take_quarantine, false,
+	  "Freeze the sandbox when the sentinel raises a finding" },
+	{ "--sentinel", "MODE", take_sentinel, false,
+	  "best_effort (default), or required: never run unwatched" },
+	{ "--ebpf", "", take_ebpf, false, "As root, also watch for refused files and changes of user" },
 	{ "--label", "NAME=VALUE", take_label, true, "Add a label to every record" },
 	{ "--name", "NAME", take_name, false, "Name the sandbox, and keep its home between runs" },
 };
@@ -194,6 +218,9 @@ static bool take_option(struct run_options *options, char ***arguments, bool *se
 		return error_invalid(err, "there is no option %.*s; see `postern run --help`",
 				     SLICE_ARGS(name));
 	const struct run_option *option = &table[index];
+	if (!*option->value)
+		return joined ? error_invalid(err, "%s takes no value", option->name)
+			      : option->take(options, NULL, err);
 	const char *value = joined ? (const char *)rest.at : *(*arguments)++;
 	if (!value || !*value || strcmp(value, "--") == 0)
 		return error_invalid(err, "%s needs a value: %s", option->name, option->value);

@@ -16,6 +16,7 @@ struct run_options {
 	const char *daemon;
 	unsigned reconnect_seconds;
 	json_t *labels;
+	bool quarantines;
 	struct policy_strings presets;
 };
 

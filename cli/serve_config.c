@@ -27,6 +27,13 @@ static const struct conf_key limit_keys[] = {
 	{ 0 },
 };
 
+static const struct conf_key sentinel_keys[] = {
+	{ CONF_KEY(struct serve_sentinel, mode), CONF_ONE_OF("best_effort", "required"),
+	  .help = "Whether a sandbox may run unwatched" },
+	{ CONF_KEY(struct serve_sentinel, quarantine), &conf_flag, .help = "Freeze a sandbox at a finding" },
+	{ 0 },
+};
+
 static const struct conf_key group_keys[] = {
 	{ CONF_KEY(struct serve_groups, admins), &conf_strings, .help = "See and steer every sandbox" },
 	{ CONF_KEY(struct serve_groups, reviewers), &conf_strings, .help = "See every sandbox" },
@@ -89,6 +96,8 @@ static const struct conf_key keys[] = {
 	  .help = "Who may do what" },
 	{ CONF_KEY(struct serve_config, limits), RECORD(struct serve_limits, limit_keys),
 	  .help = "For each sandbox" },
+	{ CONF_KEY(struct serve_config, sentinel), RECORD(struct serve_sentinel, sentinel_keys),
+	  .help = "For every sandbox" },
 	{ CONF_KEY(struct serve_config, upstream_proxy), RECORD(struct serve_gateway, gateway_keys),
 	  .help = "A corporate proxy to go through" },
 	{ CONF_KEY(struct serve_config, explicit_proxy), RECORD(struct serve_explicit, explicit_keys),
@@ -259,6 +268,14 @@ static bool put_limits(json_t *settings, const struct serve_config *config, stru
 		   err);
 }
 
+static bool put_sentinel(json_t *settings, const struct serve_sentinel *sentinel, struct error *err)
+{
+	return put(settings, "sentinel",
+		   json_pack("{sbsb}", "quarantine", sentinel->quarantine, "required",
+			     sentinel->mode == SERVE_SENTINEL_REQUIRED),
+		   err);
+}
+
 static bool put_roots(json_t *settings, struct serve_config *config, struct error *err)
 {
 	AUTO(buffer_free) struct buffer roots = buffer_with_limit(TLS_MAX_ROOTS);
@@ -315,6 +332,7 @@ json_t *serve_config_settings(struct serve_config *config, struct error *err)
 	bool is_whole = put_groups(settings, &config->groups, err) &&
 			put_grantees(settings, &config->credentials, err) &&
 			put_limits(settings, config, err) && put_roots(settings, config, err) &&
+			put_sentinel(settings, &config->sentinel, err) &&
 			put_ceiling(settings, config, err) && put_gateway(settings, config, err);
 	return is_whole ? MOVE(settings) : NULL;
 }

@@ -38,6 +38,14 @@ struct serve_grant {
 	struct conf_list users, groups; /* of struct slice */
 };
 
+enum serve_sentinel_mode { SERVE_SENTINEL_BEST_EFFORT = 1, SERVE_SENTINEL_REQUIRED };
+
+struct serve_sentinel {
+	const struct conf_node *node;
+	enum serve_sentinel_mode mode;
+	bool quarantine;
+};
+
 struct serve_config {
 	const struct conf_node *node;
 	struct slice socket, log, log_rotate_size, log_keep_size, upstream_ca, ceiling, key_file, metrics,
@@ -45,6 +53,7 @@ struct serve_config {
 	int64_t workers;
 	struct serve_groups groups;
 	struct serve_limits limits;
+	struct serve_sentinel sentinel;
 	struct serve_gateway upstream_proxy;
 	struct serve_explicit explicit_proxy;
 	struct conf_map credentials; /* of struct serve_grant */

@@ -1,4 +1,4 @@
-/* The commands for running sandboxes: ps, freeze, resume, stop, policy set and policy status. */
+/* The commands for running sandboxes: ps, events, freeze, resume, stop, policy set and policy status. */
 #include "cli/commands.h"
 #include "cli/policy.h"
 #include "common/file.h"
@@ -64,6 +64,11 @@ static const char *number_cell(struct arena *arena, const json_t *object, const 
 	return arena_printf(arena, "%" JSON_INTEGER_FORMAT, control_number(object, key));
 }
 
+static bool is_quarantined(const json_t *sandbox)
+{
+	return json_is_true(json_object_get(json_object_get(sandbox, "sentinel"), "quarantined"));
+}
+
 static void describe_process(struct arena *arena, const json_t *sandbox, row cells)
 {
 	const struct passwd *user = getpwuid((uid_t)control_number(sandbox, "uid"));
@@ -74,7 +79,7 @@ static void describe_process(struct arena *arena, const json_t *sandbox, row cel
 		user ? arena_string(arena, slice_of_string(user->pw_name))
 		     : number_cell(arena, sandbox, "uid"),
 		number_cell(arena, sandbox, "pid"),
-		control_text(sandbox, "state"),
+		is_quarantined(sandbox) ? "quarantined" : control_text(sandbox, "state"),
 		seconds < 60
 			? arena_printf(arena, "%ds", (int)seconds)
 			: arena_printf(arena, "%s", units_format_duration((uint64_t)seconds * 1000000).text),
@@ -137,6 +142,58 @@ static bool list_policies(struct steering *steering, struct error *err)
 {
 	static const row headings = { "SANDBOX", "REVISION", "SHA256", "LOADED", "TOOK", "RULES", "CEILING" };
 	return show(steering, headings, describe_policy, err);
+}
+
+static void describe_event(struct arena *arena, const json_t *event, row cells)
+{
+	time_t second = control_number(event, "time_us") / 1000000;
+	char when[16] = "";
+	struct tm parts;
+	if (localtime_r(&second, &parts))
+		strftime(when, sizeof when, "%T", &parts);
+	const row values = {
+		arena_printf(arena, "%s", when),
+		control_text(event, "kind"),
+		number_cell(arena, event, "weight"),
+		control_number(event, "pid") ? number_cell(arena, event, "pid") : "-",
+		*control_text(event, "program") ? control_text(event, "program") : "-",
+		control_text(event, "what"),
+	};
+	memcpy(cells, values, sizeof values);
+}
+
+static bool print_events(struct arena *arena, const json_t *sentinel, struct error *err)
+{
+	static const row headings = { "TIME", "KIND", "WEIGHT", "PID", "PROGRAM", "WHAT" };
+	const json_t *events = json_object_get(sentinel, "events");
+	size_t count = json_array_size(events);
+	row *rows = arena_array(arena, count + 1, sizeof *rows);
+	if (!rows)
+		return error_memory(err);
+	memcpy(rows[0], headings, sizeof rows[0]);
+	for (size_t i = 0; i < count; i++)
+		describe_event(arena, json_array_get(events, i), rows[i + 1]);
+	if (!print_table(rows, count + 1, err))
+		return false;
+	printf("\nScore: %s. Findings: %s.", number_cell(arena, sentinel, "score"),
+	       number_cell(arena, sentinel, "findings"));
+	const char *name;
+	json_t *kind;
+	json_object_foreach (json_object_get(sentinel, "kinds"), name, kind)
+		if (control_number(kind, "dropped"))
+			printf(" Too fast to list: %s of kind %s.", number_cell(arena, kind, "dropped"),
+			       name);
+	puts("");
+	return true;
+}
+
+static bool list_events(struct steering *steering, struct error *err)
+{
+	const json_t *sandbox = proxies_find(&steering->proxies, steering->operands[0], err);
+	json_auto_t *answer = sandbox ? proxies_ask(sandbox, json_pack("{ss}", "type", "events"), err) : NULL;
+	json_t *sentinel = json_object_get(answer, "sentinel");
+	return answer && (steering->is_json ? print_json(sentinel, err)
+					    : print_events(&steering->arena, sentinel, err));
 }
 
 /* Takes `request`. Returns the answer once the change holds. */
@@ -239,6 +296,15 @@ int command_ps(int argc, char **argv)
 {
 	static const struct steering_command command = { "ps [SANDBOX...]", "Lists running sandboxes.", 0,
 							 INT32_MAX, list_processes };
+	return steer(&command, argc, argv);
+}
+
+int command_events(int argc, char **argv)
+{
+	static const struct steering_command command = {
+		"events SANDBOX", "Lists the latest of what the sentinel has seen in a running sandbox.", 1,
+		1, list_events
+	};
 	return steer(&command, argc, argv);
 }
 

@@ -3,7 +3,7 @@
 
 #include "common/slice.h"
 
-enum { PACKET_MAX_FDS = 8 };
+enum { PACKET_MAX_FDS = 10 };
 
 struct packet_fds {
 	int fd[PACKET_MAX_FDS];

@@ -39,6 +39,11 @@ drain: 30s
 #  names_per_minute: 4096
 #  sandboxes_per_user: 1024
 
+## For every sandbox, whatever its user asks for. Only an administrator can end such a quarantine.
+#sentinel:
+#  mode: required
+#  quarantine: true
+
 ## A corporate proxy that traffic leaves through.
 #upstream_proxy:
 #  url: http://proxy.example.com:3128

@@ -52,3 +52,7 @@ libpostern_a_SOURCES += proxy/explicit.c proxy/explicit.h
 libpostern_a_SOURCES += proxy/proxies.c proxy/proxies.h
 libpostern_a_SOURCES += proxy/call.c proxy/call.h
 libpostern_a_SOURCES += proxy/grants.c proxy/grants.h
+libpostern_a_SOURCES += proxy/quarantine.c proxy/quarantine.h
+libpostern_a_SOURCES += proxy/score.c proxy/score.h
+libpostern_a_SOURCES += proxy/sentry.c proxy/sentry.h
+check_PROGRAMS += tests/unit/test_score

@@ -86,6 +86,11 @@ const json_t *proxy_client_offers(const struct proxy_client *client)
 	return json_object_get(client->welcome, "offers");
 }
 
+bool proxy_client_requires_sentinel(const struct proxy_client *client)
+{
+	return json_is_true(json_object_get(json_object_get(client->welcome, "sentinel"), "required"));
+}
+
 static json_t *place_order(struct proxy_client *client, struct error *err)
 {
 	AUTO(wallet_order_freep) json_t *credentials = NULL;
@@ -114,12 +119,13 @@ bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *
 	AUTO(fd_closep) int supervisor_end = pair[0];
 	client->handoff_socket = pair[1];
 	client->wallet = order->wallet;
-	client->order = json_pack("{ss ss so so sI si sO sO*}", "type", "open", "name", order->name,
+	client->order = json_pack("{ss ss so so sI si sO sO* s{sbsb}}", "type", "open", "name", order->name,
 				  "command", control_printable(order->command), "seed",
 				  order->seed ? json_string(order->seed)
 					      : json_sprintf("%016" PRIx64 "%016" PRIx64, seed[0], seed[1]),
 				  "started", (json_int_t)time(NULL), "revision", 1, "policy", order->policy,
-				  "labels", order->labels);
+				  "labels", order->labels, "sentinel", "quarantine", order->quarantines,
+				  "required", order->requires_sentinel);
 	client->grant = place_order(client, err);
 	if (!client->socket_path)
 		fd_closep(&client->handoff_socket);
@@ -203,10 +209,19 @@ static enum proxy_wish retry(struct proxy_client *client)
 	return client->must_stop ? PROXY_STOP : PROXY_FREEZE;
 }
 
+static void show_finding(const json_t *message)
+{
+	for (struct slice rest = slice_of_string(control_text(message, "finding")), line; rest.len;) {
+		slice_cut(&rest, '\n', &line);
+		report("%.*s", SLICE_ARGS(line));
+	}
+}
+
 /* Returns whether the message was a `state`. */
 static bool note_state(struct proxy_client *client, json_t *message)
 {
 	static const char *const kept[] = { "revision", "policy", "frozen" };
+	show_finding(message);
 	if (!control_is(message, "state"))
 		return false;
 	for (size_t i = 0; i < COUNT_OF(kept); i++)

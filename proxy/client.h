@@ -26,6 +26,9 @@ const json_t *proxy_client_files(const struct proxy_client *client);
 /* For wallet_consider_offers. */
 const json_t *proxy_client_offers(const struct proxy_client *client);
 
+/* Whether a shared proxy wants no sandbox to run without its sentinel. */
+bool proxy_client_requires_sentinel(const struct proxy_client *client);
+
 /* The wallet must outlive the client. */
 struct sandbox_order {
 	const char *name, *command;
@@ -33,6 +36,7 @@ struct sandbox_order {
 	json_t *labels;   /* an object of strings; may be NULL */
 	json_t *policy;   /* from policy_bundle_export */
 	const struct wallet *wallet;
+	bool quarantines, requires_sentinel;
 };
 
 /* Borrowed from the client. */

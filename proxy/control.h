@@ -6,10 +6,11 @@
  *   open {name, seed, policy, ...} + handoff, broker -> ready {id, ca, environment, granted}
  *   close                                            -> closed {summary, cause if the log failed}
  * To a launcher, one at a time, each answered with `noted`:
- *   state {revision, policy, frozen, stop}
+ *   state {revision, policy, frozen, stop, finding}
  * From a command:
  *   list                                             -> sandboxes {sandboxes}
  *   freeze, resume, stop, set_policy {id, policy}    -> done {sandbox}
+ *   events {id}                                      -> events {sentinel}
  * To a shared proxy's porter:
  *   reload                                           -> settings {settings}
  *   adopted, drain

@@ -27,13 +27,17 @@ static void report_loss(struct tenancy *tenancy, const char *cause)
 	report_end(&report);
 }
 
-static void report_query(struct tenancy *tenancy, struct slice packet)
+static void take_news(struct tenancy *tenancy, struct slice packet)
 {
 	AUTO(arena_free) struct arena arena = arena_with_limit(HANDOFF_MAX_SIZE);
 	struct handoff handoff;
 	struct error err;
-	if (!handoff_decode(packet, &arena, &handoff, &err) || handoff.kind != HANDOFF_DNS_REFUSAL) {
+	if (!handoff_decode(packet, &arena, &handoff, &err) || handoff.kind == HANDOFF_CONNECTION) {
 		report_loss(tenancy, "the supervisor's packet is malformed");
+		return;
+	}
+	if (handoff.kind == HANDOFF_EVENT) {
+		sentry_receive(&tenancy->tenant->sentry, handoff.event);
 		return;
 	}
 	struct audit_subject subject = tenancy_subject(tenancy);
@@ -102,6 +106,6 @@ enum intake_result intake_receive(struct tenant *tenant)
 	else if (fds.count)
 		share_out(tenant, slice_of(space, (size_t)len), fd_move(&fds.fd[0]));
 	else
-		report_query(tenant->home, slice_of(space, (size_t)len));
+		take_news(tenant->home, slice_of(space, (size_t)len));
 	return INTAKE_RECEIVED;
 }

@@ -5,6 +5,7 @@
 #include "policy/export.h"
 #include "proxy/control.h"
 #include "proxy/grants.h"
+#include "proxy/quarantine.h"
 
 #include <openssl/hmac.h>
 
@@ -27,6 +28,7 @@ json_t *lease_describe(struct lease *lease)
 		(json_int_t)(lease->loaded_us / 1000000), "load_ms", (double)lease->load_duration_us / 1000,
 		"rules", (json_int_t)policy_rule_count(rulebook->policy), "ceiling",
 		rulebook->settings->ceiling != NULL);
+	json_object_set_new(description, "sentinel", sentry_describe(&tenant->sentry, false));
 	json_object_update_missing(description, lease->details);
 	return description;
 }
@@ -50,9 +52,10 @@ static void tell_launcher(struct lease *lease)
 	json_t *policy = server_is_shared(lease->server) ? lease->policy : NULL;
 	lease->has_news = false;
 	lease->awaits_note = true;
-	peer_answer(lease->launcher, json_pack("{ss sI sO* si sb}", "type", "state", "revision",
+	peer_answer(lease->launcher, json_pack("{ss sI sO* si sb so*}", "type", "state", "revision",
 					       (json_int_t)lease->tenant->rulebook->revision, "policy",
-					       policy, "frozen", lease->frozen, "stop", lease->is_stopping));
+					       policy, "frozen", lease->frozen, "stop", lease->is_stopping,
+					       "finding", MOVE(lease->untold_finding)));
 }
 
 static void advance(struct lease *lease)
@@ -63,6 +66,12 @@ static void advance(struct lease *lease)
 		tell_launcher(lease);
 	else if (!lease->is_stopping)
 		release_waiters(lease);
+}
+
+void lease_announce(struct lease *lease)
+{
+	lease->has_news = true;
+	advance(lease);
 }
 
 void lease_noted(struct lease *lease)
@@ -124,6 +133,8 @@ void lease_freeze(struct lease *lease, enum frozen frozen)
 {
 	if (!frozen || frozen > lease->frozen)
 		lease->frozen = frozen;
+	if (!frozen)
+		sentry_pardon(&lease->tenant->sentry);
 	change(lease, lease->tenant->rulebook);
 }
 
@@ -195,6 +206,7 @@ static void lease_free(struct lease *lease)
 	tenant_free(lease->tenant);
 	json_decref(lease->policy);
 	json_decref(lease->details);
+	json_decref(lease->untold_finding);
 	json_decref(lease->granted);
 	free(lease);
 }
@@ -204,7 +216,8 @@ static json_t *closing_words(struct lease *lease)
 	AUTO(buffer_free) struct buffer summary = buffer_with_limit(SUMMARY_LIMIT);
 	summary_write(&lease->tenant->summary, &summary);
 	const struct error *failure = audit_log_failure(lease->server->workforce.log);
-	return json_pack("{ss ss* so*}", "type", "closed", "summary", buffer_string(&summary), "cause",
+	return json_pack("{ss so* ss* so*}", "type", "closed", "finding", MOVE(lease->untold_finding),
+			 "summary", buffer_string(&summary), "cause",
 			 failure ? control_printable(failure->cause) : NULL);
 }
 
@@ -321,6 +334,8 @@ static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *f
 			.handoff_socket = fd_move(&fds->fd[0]),
 			.broker_socket = fds->count > 1 ? fd_move(&fds->fd[1]) : -1,
 			.adopted = &lease->adopted,
+			.sentry = sentry_terms_import(json_object_get(order, "sentinel")),
+			.alarm = &lease->alarm,
 		};
 		lease->tenant = tenant_open(&lease->server->workforce, &lease->server->loop, &terms, err);
 	}
@@ -349,6 +364,7 @@ bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, st
 		.frozen = (enum frozen)size_min((size_t)control_number(order, "frozen"), FROZEN_BY_ADMIN),
 		.adopted.run = on_adopted,
 		.closed.run = on_closed,
+		.alarm.run = quarantine_on_alarm,
 	};
 	list_init(&lease->waiters);
 	if (!open_tenant(lease, order, fds, err)) {

@@ -26,6 +26,8 @@ struct lease {
 	bool has_news, awaits_note;
 	struct list waiters;
 	struct task adopted, closed;
+	struct task alarm;
+	json_t *untold_finding; /* lines for the launcher to show; may be NULL */
 };
 
 /* Answers `ready` once traffic can be served. */
@@ -43,6 +45,9 @@ MUST_CHECK bool lease_set_policy(struct lease *lease, const json_t *policy, stru
 void lease_adopt_settings(struct lease *lease);
 void lease_freeze(struct lease *lease, enum frozen frozen);
 void lease_stop(struct lease *lease);
+
+/* Sends the launcher a `state`, in its turn. */
+void lease_announce(struct lease *lease);
 
 /* Answers `done` once every change so far holds. */
 void lease_await(struct lease *lease, struct peer *peer);

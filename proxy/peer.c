@@ -83,8 +83,9 @@ static bool on_hello(const struct request *request, UNUSED struct error *err)
 {
 	json_t *settings = request->peer->server->config->settings;
 	peer_answer(request->peer,
-		    json_pack("{ss sO* so}", "type", "welcome", "files", json_object_get(settings, "files"),
-			      "offers", grants_offered(request->peer)));
+		    json_pack("{ss sO* sO* so}", "type", "welcome", "sentinel",
+			      json_object_get(settings, "sentinel"), "files",
+			      json_object_get(settings, "files"), "offers", grants_offered(request->peer)));
 	return true;
 }
 
@@ -137,21 +138,34 @@ static bool on_list(const struct request *request, struct error *err)
 }
 
 /* Another user's sandbox is as absent as one that never was. */
-static struct lease *find_lease_to_steer(const struct request *request, struct error *err)
+static struct lease *find_lease(const struct request *request, struct error *err)
 {
-	const struct peer *peer = request->peer;
 	const char *id = control_text(request->message, "id");
-	LIST_EACH (node, &peer->server->leases) {
+	LIST_EACH (node, &request->peer->server->leases) {
 		struct lease *lease = CONTAINER_OF(node, struct lease, node);
-		if (strcmp(lease->id, id) != 0 || !may_see(peer, lease))
-			continue;
-		if (lease->uid == peer->credentials.uid || peer_is_admin(peer))
+		if (strcmp(lease->id, id) == 0 && may_see(request->peer, lease))
 			return lease;
-		error_invalid(err, "only its owner or an administrator may steer %s", lease->tenant->name);
-		return NULL;
 	}
 	error_invalid(err, "there is no sandbox %s", id);
 	return NULL;
+}
+
+static struct lease *find_lease_to_steer(const struct request *request, struct error *err)
+{
+	struct lease *lease = find_lease(request, err);
+	if (!lease || lease->uid == request->peer->credentials.uid || peer_is_admin(request->peer))
+		return lease;
+	error_invalid(err, "only its owner or an administrator may steer %s", lease->tenant->name);
+	return NULL;
+}
+
+static bool on_events(const struct request *request, struct error *err)
+{
+	struct lease *lease = find_lease(request, err);
+	if (lease)
+		peer_answer(request->peer, json_pack("{ssso}", "type", "events", "sentinel",
+						     sentry_describe(&lease->tenant->sentry, true)));
+	return lease;
 }
 
 static bool on_steer(const struct request *request, struct error *err)
@@ -189,7 +203,7 @@ static bool dispatch(const struct request *request, struct error *err)
 		{ "noted", on_noted, true },   { "close", on_close, true },
 		{ "list", on_list, false },    { "set_policy", on_steer, false },
 		{ "freeze", on_steer, false }, { "resume", on_steer, false },
-		{ "stop", on_steer, false },
+		{ "stop", on_steer, false },   { "events", on_events, false },
 	};
 	const struct peer *peer = request->peer;
 	for (size_t i = 0; i < COUNT_OF(requests) && !list_is_linked(&peer->waiting); i++)

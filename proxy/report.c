@@ -149,6 +149,8 @@ void report_end(struct report *report)
 			    &report->record);
 	else if (report->blames_server)
 		summary_add(summary, SUMMARY_FAILED, &report->record);
+	if (report->verdict == POLICY_DENY)
+		sentry_note_denial(report->tenancy, &report->record);
 	release(report);
 }
 

@@ -29,6 +29,7 @@ struct settings *settings_import(const json_t *document, struct error *err)
 	settings->references = 1;
 	settings->generation = ++generation;
 	settings->limits = import_limits(json_object_get(document, "limits"));
+	settings->sentry = sentry_terms_import(json_object_get(document, "sentinel"));
 	const json_t *ceiling = json_object_get(document, "ceiling");
 	const char *roots = json_string_value(json_object_get(document, "roots"));
 	if (gateways_import(&settings->gateways, json_object_get(document, "gateways"), err) &&

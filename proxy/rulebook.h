@@ -5,6 +5,7 @@
 #include "policy/policy.h"
 #include "proxy/gateway.h"
 #include "proxy/limits.h"
+#include "proxy/sentry.h"
 #include "proxy/tls.h"
 
 /* The proxy's own, for all its sandboxes. */
@@ -15,11 +16,12 @@ struct settings {
 	struct policy *ceiling; /* may be NULL */
 	struct limits limits;
 	struct gateways gateways;
+	struct sentry_terms sentry;
 };
 
 /* A confined proxy opens no file, so it is given their contents, all optional:
  * {"roots": PEM, "ceiling": an exported policy, "limits": {each member of struct limits},
- * "gateways": as for gateways_import}. */
+ * "gateways": as for gateways_import, "sentinel": as for sentry_terms_import}. */
 struct settings *settings_import(const json_t *document, struct error *err);
 void settings_release(struct settings *settings);
 

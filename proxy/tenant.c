@@ -7,8 +7,10 @@
 static void on_handoff(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
 {
 	struct tenant *tenant = argument;
-	if (intake_receive(tenant) == INTAKE_ENDED)
+	if (intake_receive(tenant) == INTAKE_ENDED) {
 		event_del(tenant->handoff_event);
+		sentry_stop_listening(&tenant->sentry);
+	}
 }
 
 static bool takes_connections(const struct tenant *tenant)
@@ -64,6 +66,7 @@ static void on_close(struct task *task)
 	if (takes_connections(tenant) && shutdown(tenant->handoff_socket, SHUT_RD) == 0)
 		while (intake_receive(tenant) == INTAKE_RECEIVED)
 			continue;
+	sentry_stop_listening(&tenant->sentry);
 	for (size_t i = 0, count = tenant->workforce->count; i < count; i++)
 		loop_post(&tenant->tenancies[i].worker->loop, &tenant->tenancies[i].close);
 }
@@ -139,6 +142,7 @@ static void tenant_init(struct tenant *tenant, const struct workforce *workforce
 	summary_init(&tenant->summary);
 	redirects_init(&tenant->redirects);
 	usage_init(&tenant->usage);
+	sentry_init(&tenant->sentry, tenant->home, terms->sentry, terms->alarm);
 	for (size_t i = 0; i < workforce->count; i++)
 		tenancy_init(&tenant->tenancies[i], tenant, &workforce->workers[i]);
 }
@@ -177,6 +181,7 @@ void tenant_free(struct tenant *tenant)
 	summary_free(&tenant->summary);
 	redirects_free(&tenant->redirects);
 	usage_free(&tenant->usage);
+	sentry_free(&tenant->sentry);
 	fd_closep(&tenant->handoff_socket);
 	free(tenant->labels);
 	free(tenant->name);

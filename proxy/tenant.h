@@ -22,6 +22,7 @@ struct tenant {
 	struct summary summary;
 	struct redirects redirects;
 	struct usage usage;
+	struct sentry sentry;
 
 	/* The control loop changes these under the lock, and each tenancy then adopts them. */
 	pthread_mutex_t lock;
@@ -52,6 +53,8 @@ struct tenant_terms {
 	struct slice key;                  /* from which the CA and the placeholders derive */
 	int handoff_socket, broker_socket; /* taken, even on failure; the second may be -1 */
 	struct task *adopted;              /* runs whenever all changes so far hold on every worker */
+	struct sentry_terms sentry;
+	struct task *alarm; /* runs for each finding */
 };
 
 struct tenant *tenant_open(const struct workforce *workforce, struct loop *control_loop,

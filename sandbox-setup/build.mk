@@ -49,3 +49,19 @@ libpostern_a_SOURCES += sandbox-setup/linkage.c sandbox-setup/linkage.h
 check_PROGRAMS += tests/unit/test_git_config
 check_PROGRAMS += tests/unit/test_proxy_confinement
 libpostern_a_SOURCES += sandbox-setup/pedigree.c sandbox-setup/pedigree.h
+libpostern_a_SOURCES += sandbox-setup/freezer.c sandbox-setup/freezer.h
+libpostern_a_SOURCES += sandbox-setup/sentinel.c sandbox-setup/sentinel.h sandbox-setup/sentinel_ebpf.h
+libpostern_a_SOURCES += sandbox-setup/sentinel_event.c sandbox-setup/sentinel_event.h
+
+EXTRA_DIST += sandbox-setup/sentinel_tracepoint.bpf.c
+if EBPF
+libpostern_a_SOURCES += sandbox-setup/sentinel_ebpf.c sandbox-setup/sentinel_tracepoint.h
+CLEANFILES += sandbox-setup/sentinel_tracepoint.bpf.o sandbox-setup/sentinel_tracepoint.bytes
+sandbox-setup/sentinel_ebpf.$(OBJEXT): sandbox-setup/sentinel_tracepoint.bytes
+sandbox-setup/sentinel_tracepoint.bytes: sandbox-setup/sentinel_tracepoint.bpf.c sandbox-setup/sentinel_tracepoint.h
+	$(AM_V_GEN)$(MKDIR_P) sandbox-setup && \
+	$(CLANG) $(EBPF_CFLAGS) -Wall $(WERROR_CFLAGS) -I$(top_srcdir) -c $< -o $(@:.bytes=.bpf.o) && \
+	od -An -v -tu1 $(@:.bytes=.bpf.o) | sed 's/[0-9][0-9]*/&,/g' >$@
+else
+libpostern_a_SOURCES += sandbox-setup/sentinel_without_ebpf.c
+endif

@@ -23,12 +23,14 @@ struct family {
 	const char *own;
 	struct slice loopback;
 	int transparent_option, destination_option;
+	int icmp;
 };
 
 static const struct family families[] = {
-	{ AF_INET, SOL_IP, 4, CAPTURE_OWN_IPV4, SLICE_INIT("\x7f"), IP_TRANSPARENT, IP_PKTINFO },
+	{ AF_INET, SOL_IP, 4, CAPTURE_OWN_IPV4, SLICE_INIT("\x7f"), IP_TRANSPARENT, IP_PKTINFO,
+	  IPPROTO_ICMP },
 	{ AF_INET6, SOL_IPV6, 16, CAPTURE_OWN_IPV6, SLICE_INIT("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\1"),
-	  IPV6_TRANSPARENT, IPV6_RECVPKTINFO },
+	  IPV6_TRANSPARENT, IPV6_RECVPKTINFO, IPPROTO_ICMPV6 },
 };
 
 /* A kernel that lacks one of these lacks the feature too. */
@@ -142,6 +144,11 @@ static bool capture_family(struct packet_fds *sockets, const struct family *fami
 	int dns = add_socket(sockets, family, SOCK_DGRAM, &any, CAPTURE_DNS_PORT);
 	if (dns < 0 || !enable(dns, family->option_level, family->destination_option))
 		return error_errno(err, "cannot serve DNS in the sandbox");
+
+	int icmp = socket(family->number, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, family->icmp);
+	if (icmp < 0)
+		return error_errno(err, "cannot listen for ICMP in the sandbox");
+	sockets->fd[sockets->count++] = icmp;
 
 	struct tproxy_target target = { family->number, address_bytes(family, &own), family->loopback,
 					LISTENER_PORT, CAPTURE_DNS_PORT };

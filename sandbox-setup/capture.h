@@ -15,14 +15,16 @@
 
 enum { CAPTURE_DNS_PORT = 53 };
 
-/* Places in the packet_fds that capture_open fills. The last two are left out on a kernel without IPv6.
+/* Places in the packet_fds that capture_open fills. The last three are left out on a kernel without IPv6.
  * An accepted socket's own address is the one that was dialled. DNS over TCP arrives at the listeners. */
 enum capture_socket {
 	CAPTURE_DIAG, /* for capture_peer_cookie */
 	CAPTURE_LISTENER_IPV4,
 	CAPTURE_DNS_IPV4,
+	CAPTURE_ICMP_IPV4, /* raw: it hears of each datagram that went nowhere */
 	CAPTURE_LISTENER_IPV6,
 	CAPTURE_DNS_IPV6,
+	CAPTURE_ICMP_IPV6,
 	CAPTURE_SOCKET_COUNT,
 };
 

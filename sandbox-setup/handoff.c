@@ -2,7 +2,8 @@
  *
  *   connection: kind, name, address, port, identity, pid, script, count, count x image, pedigree
  *   image:      path, trust, reason, hash (as text: empty or 32 bytes)
- *   refusal:    kind, name, code, reason */
+ *   refusal:    kind, name, code, reason
+ *   event:      kind, name, event */
 #include "sandbox-setup/handoff.h"
 
 #include "common/wire.h"
@@ -32,6 +33,8 @@ bool handoff_encode(const struct handoff *handoff, struct buffer *packet)
 		wire_add_number(packet, handoff->port, 2);
 		add_program(packet, &handoff->program);
 		wire_add_text(packet, handoff->pedigree);
+	} else if (handoff->kind == HANDOFF_EVENT) {
+		wire_add_text(packet, handoff->event);
 	} else {
 		wire_add_text(packet, handoff->code);
 		wire_add_text(packet, handoff->reason);
@@ -94,6 +97,8 @@ static bool take_handoff(struct slice *in, struct arena *arena, struct handoff *
 	handoff->kind = kind;
 	if (kind == HANDOFF_CONNECTION)
 		return take_connection(in, arena, handoff);
+	if (kind == HANDOFF_EVENT)
+		return wire_take_text(in, &handoff->event);
 	return kind == HANDOFF_DNS_REFUSAL && wire_take_text(in, &handoff->code) &&
 	       wire_take_text(in, &handoff->reason);
 }

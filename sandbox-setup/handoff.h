@@ -12,6 +12,7 @@
 enum handoff_kind {
 	HANDOFF_CONNECTION = 1, /* carries the accepted socket, which is non-blocking */
 	HANDOFF_DNS_REFUSAL,    /* a query that got no address; the proxy logs it */
+	HANDOFF_EVENT,          /* the sentinel's */
 };
 
 struct handoff {
@@ -28,6 +29,9 @@ struct handoff {
 
 	/* HANDOFF_DNS_REFUSAL */
 	struct slice code, reason;
+
+	/* HANDOFF_EVENT: as sentinel_dispatch_encode leaves it. */
+	struct slice event;
 };
 
 MUST_CHECK bool handoff_encode(const struct handoff *handoff, struct buffer *packet);

@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "sandbox-setup/enclosure.h"
 #include "sandbox-setup/namespaces.h"
+#include "sandbox-setup/sentinel.h"
 #include "sandbox-setup/streams.h"
 
 #include <errno.h>
@@ -97,6 +98,7 @@ static bool start_command(struct init *init, struct error *err)
 		setpgid(init->command, init->command);
 	streams_release();
 	streams_close_others((int[]){ init->channel, init->signals, init->job->terminal }, 3);
+	sentinel_start_heartbeat();
 	return true;
 }
 

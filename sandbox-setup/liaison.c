@@ -23,6 +23,11 @@ void liaison_send(int channel, enum message_kind kind, int number, const struct 
 	send_message(channel, &(struct message){ .kind = kind, .number = number }, fds);
 }
 
+void liaison_send_ready(int channel, const struct error *warning)
+{
+	send_message(channel, &(struct message){ .kind = MESSAGE_READY, .error = *warning }, NULL);
+}
+
 void liaison_send_failure(int channel, const struct error *error)
 {
 	send_message(channel, &(struct message){ .kind = MESSAGE_FAILED, .error = *error }, NULL);

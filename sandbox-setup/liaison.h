@@ -36,13 +36,14 @@ enum { EXIT_NOT_STARTED = 125, EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
 struct message {
 	enum message_kind kind;
 	int number;
-	struct error error; /* MESSAGE_FAILED */
+	struct error error; /* MESSAGE_FAILED; with MESSAGE_READY, a warning if it has a cause */
 };
 
 MUST_CHECK bool liaison_open(int *ours, int *theirs, struct error *err);
 
 /* `fds` may be NULL. A peer that is gone shows at the next receive. */
 void liaison_send(int channel, enum message_kind kind, int number, const struct packet_fds *fds);
+void liaison_send_ready(int channel, const struct error *warning);
 void liaison_send_failure(int channel, const struct error *error);
 
 /* False when the peer is gone. `fds` may be NULL. */

@@ -42,6 +42,7 @@ struct notifier {
 	int fd, proc, root;
 	struct event *on_call;
 	struct tags *tags;
+	struct sentinel *sentinel;
 	struct lineage *lineage;
 	struct examiner *examiner;
 	struct background *background;
@@ -61,6 +62,12 @@ static void let_through(const struct notifier *notifier, uint64_t id)
 {
 	struct seccomp_notif_resp response = { .id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
 	ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+static void refuse(const struct notifier *notifier, uint64_t id, int error)
+{
+	ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_SEND,
+	      &(struct seccomp_notif_resp){ .id = id, .error = -error });
 }
 
 /* The next image that must be judged before the call goes on, or NULL. */
@@ -214,10 +221,12 @@ static void note_start(struct notifier *notifier, const struct call *call)
 	struct process process;
 	if (!lineage_awaits_start(notifier->lineage, call->thread))
 		return;
-	if (read_caller(notifier, call, &process))
+	if (read_caller(notifier, call, &process)) {
 		lineage_note_start(notifier->lineage, &process);
-	else if (is_waiting(notifier, call->id))
+		sentinel_note_start(notifier->sentinel, &process);
+	} else if (is_waiting(notifier, call->id)) {
 		kill(call->thread, SIGKILL);
+	}
 }
 
 /* Sets call->image if the call must wait until that is judged. False if the call must not go on. */
@@ -232,23 +241,34 @@ static bool note_call(struct notifier *notifier, const struct seccomp_notif *req
 	return true;
 }
 
+static bool may_go_on(int number)
+{
+	for (size_t i = 0; i < COUNT_OF(supervisor_calls); i++)
+		if (supervisor_calls[i].number == number)
+			return true;
+	return false;
+}
+
 static void on_call(int fd, UNUSED short what, void *context)
 {
 	struct notifier *notifier = context;
 	/* libevent reports the end of the last process as readable too, and receiving could then block. */
 	struct pollfd state = { .fd = fd, .events = POLLIN };
 	if (poll(&state, 1, 0) < 0 || !(state.revents & POLLIN)) {
-		if (state.revents & POLLHUP)
+		if (state.revents & POLLHUP) {
 			event_del(notifier->on_call);
+			sentinel_note_end(notifier->sentinel);
+		}
 		return;
 	}
 	struct seccomp_notif request = { 0 };
 	if (ioctl(fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
 		return;
 	struct call call = { .id = request.id, .thread = (pid_t)request.pid };
-	if (notifier->tags && !note_call(notifier, &request, &call))
-		ioctl(fd, SECCOMP_IOCTL_NOTIF_SEND,
-		      &(struct seccomp_notif_resp){ .id = call.id, .error = -EAGAIN });
+	if (!may_go_on(request.data.nr))
+		refuse(notifier, call.id, sentinel_note_refusal(notifier->sentinel, &request));
+	else if (notifier->tags && !note_call(notifier, &request, &call))
+		refuse(notifier, call.id, EAGAIN);
 	else if (call.image)
 		complete_when_judged(notifier, &call);
 	else
@@ -276,7 +296,7 @@ static bool prepare_to_identify(struct notifier *notifier, struct event_base *lo
 }
 
 struct notifier *notifier_new(struct event_base *loop, struct supervisor_config *config, struct tags *tags,
-			      struct error *err)
+			      struct sentinel *sentinel, struct error *err)
 {
 	AUTO(notifier_freep) struct notifier *notifier = malloc(sizeof *notifier);
 	if (!notifier) {
@@ -284,7 +304,11 @@ struct notifier *notifier_new(struct event_base *loop, struct supervisor_config 
 		return NULL;
 	}
 	*notifier = (struct notifier){
-		.fd = fd_move(&config->notifier), .proc = -1, .root = fd_move(&config->root), .tags = tags
+		.fd = fd_move(&config->notifier),
+		.proc = -1,
+		.root = fd_move(&config->root),
+		.tags = tags,
+		.sentinel = sentinel,
 	};
 	list_init(&notifier->held);
 	if (tags && !prepare_to_identify(notifier, loop, config, err))

@@ -1,7 +1,7 @@
 /* Serves a sandbox's seccomp notifications, to learn which image calls connect on each socket.
  *
  * It makes no decision, and trusts nothing in the caller's memory: whatever slips past it makes a connection
- * with no tag, which is denied. */
+ * with no tag, which is denied. Calls other than supervisor_calls are refused, and shown to the sentinel. */
 #pragma once
 
 #include "common/error.h"
@@ -15,6 +15,6 @@ struct notifier;
 /* Takes config->notifier and config->root. Fills *tags with images that have been judged, as have their
  * ancestors. With no `tags` it only lets the calls through. */
 struct notifier *notifier_new(struct event_base *loop, struct supervisor_config *config, struct tags *tags,
-			      struct error *err);
+			      struct sentinel *sentinel, struct error *err);
 void notifier_free(struct notifier *notifier);
 DEFINE_CLEANUP(struct notifier *, notifier_free)

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <poll.h>
 
-enum { FLUSH_PATIENCE_MS = 3000 };
+enum { FLUSH_PATIENCE_MS = 3000, RING_SIZE = OUTBOX_CAPACITY + OUTBOX_RESERVE };
 
 struct parcel {
 	struct buffer packet;
@@ -18,7 +18,7 @@ struct outbox {
 	void (*on_room)(void *);
 	void *context;
 	size_t first, count;
-	struct parcel ring[OUTBOX_CAPACITY];
+	struct parcel ring[RING_SIZE];
 };
 
 static void drop_first(struct outbox *outbox)
@@ -26,7 +26,7 @@ static void drop_first(struct outbox *outbox)
 	struct parcel *parcel = &outbox->ring[outbox->first];
 	fd_closep(&parcel->connection);
 	/* While the proxy keeps up, one parcel and its memory serve for all. */
-	outbox->first = --outbox->count ? (outbox->first + 1) % OUTBOX_CAPACITY : 0;
+	outbox->first = --outbox->count ? (outbox->first + 1) % RING_SIZE : 0;
 }
 
 static void send_queued(struct outbox *outbox)
@@ -59,7 +59,7 @@ struct outbox *outbox_new(struct event_base *loop, int socket, void (*on_room)(v
 		return NULL;
 	}
 	*outbox = (struct outbox){ .socket = socket, .on_room = on_room, .context = context };
-	for (size_t i = 0; i < OUTBOX_CAPACITY; i++)
+	for (size_t i = 0; i < RING_SIZE; i++)
 		outbox->ring[i] = (struct parcel){ buffer_with_limit(HANDOFF_MAX_SIZE), -1 };
 	outbox->on_writable = event_new(loop, socket, EV_WRITE, on_writable, outbox);
 	if (outbox->on_writable && evutil_make_socket_nonblocking(socket) == 0)
@@ -72,7 +72,7 @@ void outbox_free(struct outbox *outbox)
 {
 	if (!outbox)
 		return;
-	for (size_t i = 0; i < OUTBOX_CAPACITY; i++) {
+	for (size_t i = 0; i < RING_SIZE; i++) {
 		buffer_free(&outbox->ring[i].packet);
 		fd_closep(&outbox->ring[i].connection);
 	}
@@ -84,12 +84,17 @@ void outbox_free(struct outbox *outbox)
 
 bool outbox_is_full(const struct outbox *outbox)
 {
-	return outbox->count == OUTBOX_CAPACITY;
+	return outbox->count >= OUTBOX_CAPACITY;
+}
+
+bool outbox_has_reserve(const struct outbox *outbox)
+{
+	return outbox->count < RING_SIZE;
 }
 
 void outbox_send(struct outbox *outbox, const struct handoff *handoff, int connection)
 {
-	struct parcel *parcel = &outbox->ring[(outbox->first + outbox->count) % OUTBOX_CAPACITY];
+	struct parcel *parcel = &outbox->ring[(outbox->first + outbox->count) % RING_SIZE];
 	buffer_clear(&parcel->packet);
 	if (!handoff_encode(handoff, &parcel->packet)) {
 		fd_closep(&connection);

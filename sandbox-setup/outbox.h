@@ -6,7 +6,7 @@
 
 #include <event2/event.h>
 
-enum { OUTBOX_CAPACITY = 64 };
+enum { OUTBOX_CAPACITY = 64, OUTBOX_RESERVE = 64 };
 
 struct outbox;
 
@@ -16,7 +16,10 @@ void outbox_free(struct outbox *outbox);
 
 bool outbox_is_full(const struct outbox *outbox);
 
-/* Takes `connection`, which may be -1. The outbox must not be full. */
+/* Beyond full, there is room for the sentinel's events, which a flood of connections must not crowd out. */
+bool outbox_has_reserve(const struct outbox *outbox);
+
+/* Takes `connection`, which may be -1. There must be room. */
 void outbox_send(struct outbox *outbox, const struct handoff *handoff, int connection);
 
 /* Blocks until everything is sent, or the proxy has taken nothing for a few seconds. It is then empty. */

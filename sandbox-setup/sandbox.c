@@ -1,6 +1,7 @@
 #include "sandbox-setup/sandbox.h"
 
 #include "common/buffer.h"
+#include "sandbox-setup/freezer.h"
 #include "sandbox-setup/git_guard.h"
 #include "sandbox-setup/init.h"
 #include "sandbox-setup/namespaces.h"
@@ -21,6 +22,10 @@ struct sandbox {
 	struct plan plan;
 	struct job *job;
 	struct child init, supervisor;
+	/* Were the supervisor's the last copy, its loss would turn each refusal's error into ENOSYS. With
+	 * this one, callers wait until the sandbox is ended. */
+	int notifier;
+	struct freezer freezer;
 	int wait_status;
 	bool is_frozen, is_stopping;
 };
@@ -68,7 +73,7 @@ static _Noreturn void supervise(struct supervisor_config *config, int channel)
 		liaison_send_failure(channel, &err);
 		_exit(EXIT_FAILURE);
 	}
-	liaison_send(channel, MESSAGE_READY, 0, NULL);
+	liaison_send_ready(channel, &config->shortfall);
 	while (liaison_receive(channel, &message, NULL))
 		continue;
 	supervisor_stop(supervisor);
@@ -83,6 +88,7 @@ static bool start_supervisor(struct sandbox *sandbox, struct supervisor_config *
 	if (!liaison_open(&supervisor->channel, &theirs, err))
 		return false;
 	config->hash_cache = plan->state ? arena_printf(&plan->arena, "%s/hashes", plan->state) : NULL;
+	config->sentinel.init = sandbox->init.pid;
 	supervisor->pid = fork();
 	if (supervisor->pid == 0)
 		supervise(config, theirs);
@@ -98,6 +104,7 @@ struct sandbox *sandbox_create(const struct sandbox_request *request, struct sup
 		return NULL;
 	}
 	sandbox->job = job;
+	sandbox->notifier = -1;
 	sandbox->init = sandbox->supervisor = (struct child){ -1, -1 };
 	sandbox->wait_status = W_EXITCODE(EXIT_NOT_STARTED, 0);
 	if (!plan_make(&sandbox->plan, request, err))
@@ -117,9 +124,13 @@ static bool connect_supervisor(struct sandbox *sandbox, int handoff, struct erro
 	fds.fd[fds.count++] = handoff;
 	liaison_send(sandbox->supervisor.channel, MESSAGE_SUPERVISE, message.number, &fds);
 	fds.count--;
+	if (message.number)
+		sandbox->notifier = fd_move(&fds.fd[fds.count - 1]);
 	const char *obstacle = supervisor_identity_obstacle(message.number);
 	if (!liaison_await_ready(sandbox->supervisor.channel, "the supervisor", &message, NULL, err))
 		return false;
+	if (*message.error.cause)
+		report("%s", message.error.cause);
 	if (obstacle)
 		report("the log will not name programs: %s", obstacle);
 	return true;
@@ -214,9 +225,13 @@ bool sandbox_wait(struct sandbox *sandbox, int watched)
 
 void sandbox_freeze(struct sandbox *sandbox, bool is_frozen)
 {
-	if (is_frozen != sandbox->is_frozen)
-		liaison_send(sandbox->init.channel, MESSAGE_FREEZE, is_frozen, NULL);
+	if (is_frozen == sandbox->is_frozen)
+		return;
 	sandbox->is_frozen = is_frozen;
+	freezer_thaw(&sandbox->freezer);
+	liaison_send(sandbox->init.channel, MESSAGE_FREEZE, is_frozen, NULL);
+	if (is_frozen)
+		freezer_freeze(&sandbox->freezer, sandbox->init.pid);
 }
 
 void sandbox_stop(struct sandbox *sandbox)
@@ -241,6 +256,8 @@ static void end_children(struct sandbox *sandbox)
 	/* Init is reaped only once every process in its namespace is gone. */
 	await_end(&sandbox->init);
 	await_end(&sandbox->supervisor);
+	freezer_thaw(&sandbox->freezer);
+	fd_closep(&sandbox->notifier);
 }
 
 int sandbox_finish(struct sandbox *sandbox)

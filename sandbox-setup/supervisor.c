@@ -23,6 +23,7 @@ struct supervisor {
 	struct outbox *outbox;
 	struct nameserver *nameserver;
 	struct notifier *notifier;
+	struct sentinel *sentinel;
 	struct tags tags;
 	struct publisher *publisher;
 };
@@ -121,6 +122,7 @@ static void hand_over_the_rest(struct supervisor *supervisor)
 		while (accept_one(supervisor, event_get_fd(supervisor->on_connection[i])));
 	}
 	nameserver_report_omissions(supervisor->nameserver);
+	sentinel_note_end(supervisor->sentinel);
 	outbox_flush(supervisor->outbox);
 }
 
@@ -156,9 +158,21 @@ static bool start_identifying(struct supervisor *supervisor, struct supervisor_c
 	supervisor->anonymous = obstacle;
 	if (config->notifier < 0)
 		return true;
-	supervisor->notifier =
-		notifier_new(supervisor->loop, config, obstacle ? NULL : &supervisor->tags, err);
+	supervisor->notifier = notifier_new(supervisor->loop, config, obstacle ? NULL : &supervisor->tags,
+					    supervisor->sentinel, err);
 	return supervisor->notifier;
+}
+
+static bool start_sentinel(struct supervisor *supervisor, struct supervisor_config *config, struct error *err)
+{
+	const struct sentinel_options *options = &config->sentinel;
+	if (options->is_required && config->notifier < 0)
+		return error_invalid(err, "the sentinel is required, but %s",
+				     supervisor_identity_obstacle(false));
+	if (!options->uses_ebpf || sentinel_watch_kernel(supervisor->sentinel, options->init, err))
+		return true;
+	config->shortfall = *err;
+	return !options->is_required;
 }
 
 /* There are few descriptors, and only poll lets the kernel run us on the core of a caller that waits. */
@@ -183,16 +197,17 @@ static struct event *watch(struct supervisor *supervisor, int fd, event_callback
 static bool watch_capture(struct supervisor *supervisor)
 {
 	static const struct {
-		enum capture_socket listener, dns;
+		enum capture_socket listener, dns, icmp;
 	} families[LISTENERS] = {
-		{ CAPTURE_LISTENER_IPV4, CAPTURE_DNS_IPV4 },
-		{ CAPTURE_LISTENER_IPV6, CAPTURE_DNS_IPV6 },
+		{ CAPTURE_LISTENER_IPV4, CAPTURE_DNS_IPV4, CAPTURE_ICMP_IPV4 },
+		{ CAPTURE_LISTENER_IPV6, CAPTURE_DNS_IPV6, CAPTURE_ICMP_IPV6 },
 	};
 	int *sockets = supervisor->capture.fd;
-	for (size_t i = 0; i < LISTENERS && families[i].dns < supervisor->capture.count; i++) {
+	for (size_t i = 0; i < LISTENERS && families[i].icmp < supervisor->capture.count; i++) {
 		supervisor->on_connection[i] =
 			watch(supervisor, sockets[families[i].listener], on_connection);
 		if (!supervisor->on_connection[i] ||
+		    !sentinel_watch_datagrams(supervisor->sentinel, sockets[families[i].icmp]) ||
 		    !nameserver_serve_datagrams(supervisor->nameserver, fd_move(&sockets[families[i].dns])))
 			return false;
 	}
@@ -210,8 +225,9 @@ static bool start_serving(struct supervisor *supervisor, struct supervisor_confi
 	supervisor->outbox =
 		outbox_new(supervisor->loop, fd_move(&config->handoff), resume_accepting, supervisor);
 	supervisor->nameserver = nameserver_new(supervisor->loop, supervisor->names, supervisor->outbox);
-	return supervisor->on_stop && supervisor->on_pause_end && supervisor->outbox &&
-	       supervisor->nameserver && watch_capture(supervisor);
+	supervisor->sentinel = sentinel_new(supervisor->loop, supervisor->names, supervisor->outbox);
+	return supervisor->sentinel && supervisor->on_stop && supervisor->on_pause_end &&
+	       supervisor->outbox && supervisor->nameserver && watch_capture(supervisor);
 }
 
 static bool start_publishing(struct supervisor *supervisor, const struct supervisor_config *config,
@@ -243,7 +259,8 @@ static bool start(struct supervisor *supervisor, struct supervisor_config *confi
 	supervisor->names = names_new(config->ipv4_range, config->ipv6_range, err);
 	return supervisor->names && start_publishing(supervisor, config, err) &&
 	       (start_serving(supervisor, config) || error_errno(err, "cannot start the supervisor")) &&
-	       start_identifying(supervisor, config, err) && start_thread(supervisor, err);
+	       start_sentinel(supervisor, config, err) && start_identifying(supervisor, config, err) &&
+	       start_thread(supervisor, err);
 }
 
 struct supervisor *supervisor_start(struct supervisor_config *config, struct error *err)
@@ -267,6 +284,7 @@ void supervisor_stop(struct supervisor *supervisor)
 	}
 	publisher_stop(supervisor->publisher);
 	notifier_free(supervisor->notifier);
+	sentinel_free(supervisor->sentinel);
 	nameserver_free(supervisor->nameserver);
 	outbox_free(supervisor->outbox);
 	names_free(supervisor->names);

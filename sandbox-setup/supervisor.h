@@ -14,6 +14,7 @@
 #include "common/error.h"
 #include "common/packet.h"
 #include "sandbox-setup/publisher.h"
+#include "sandbox-setup/sentinel.h"
 
 #include <sys/syscall.h>
 
@@ -50,6 +51,9 @@ struct supervisor_config {
 
 	struct published_port published[PUBLISHER_MAX_PORTS];
 	size_t published_count;
+
+	struct sentinel_options sentinel;
+	struct error shortfall; /* set, if it starts with less than was asked for */
 };
 
 /* Why this machine cannot tell programs apart, with the fix; NULL if it can. */

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
-#include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -18,70 +18,107 @@
 enum { CALL_FCHMODAT2 = 452, CALL_OPEN_TREE_ATTR = 467 };
 #define FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 
-/* The kernel reads these arguments as 32 bits, so the upper half must not get a call past the filter. */
-#define INT_IS(index, value) \
-	{ \
-		index, SCMP_CMP_MASKED_EQ, UINT32_MAX, value \
-	}
 #define HAS_BITS(index, bits) \
 	{ \
 		index, SCMP_CMP_MASKED_EQ, bits, bits \
 	}
 
-static const int refused_calls[] = {
+/* clang-format off */
+#define IS(value) { UINT32_MAX, value }
+#define HAS(bits) { bits, bits }
+#define ANY { 0, 0 }
+#define SOCKET_TYPE(type) { 0xf, type }
+#define ALWAYS(call, sign) { #call, SCMP_SYS(call), sign, EPERM, { ANY } }
+/* clang-format on */
+
+const struct watched_call watched_calls[] = {
 	/* Other processes' memory and descriptors */
-	SCMP_SYS(ptrace),
-	SCMP_SYS(process_vm_readv),
-	SCMP_SYS(process_vm_writev),
-	SCMP_SYS(pidfd_getfd),
+	ALWAYS(ptrace, SIGN_DEBUGGING),
+	ALWAYS(process_vm_readv, SIGN_DEBUGGING),
+	ALWAYS(process_vm_writev, SIGN_INTRUSION),
+	ALWAYS(pidfd_getfd, SIGN_INTRUSION),
+	{ "prctl PR_SET_MM", SCMP_SYS(prctl), SIGN_INTRUSION, EPERM, { IS(PR_SET_MM) } },
 	/* Mounts and namespaces */
-	SCMP_SYS(mount),
-	SCMP_SYS(umount2),
-	SCMP_SYS(pivot_root),
-	SCMP_SYS(chroot),
-	SCMP_SYS(open_tree),
-	CALL_OPEN_TREE_ATTR,
-	SCMP_SYS(move_mount),
-	SCMP_SYS(fsopen),
-	SCMP_SYS(fsconfig),
-	SCMP_SYS(fsmount),
-	SCMP_SYS(fspick),
-	SCMP_SYS(mount_setattr),
-	SCMP_SYS(setns),
-	SCMP_SYS(open_by_handle_at),
-	/* io_uring's operations pass no filter */
-	SCMP_SYS(io_uring_setup),
-	SCMP_SYS(io_uring_enter),
-	SCMP_SYS(io_uring_register),
+	ALWAYS(mount, SIGN_MOUNT),
+	ALWAYS(umount2, SIGN_MOUNT),
+	ALWAYS(pivot_root, SIGN_MOUNT),
+	ALWAYS(open_tree, SIGN_MOUNT),
+	{ "open_tree_attr", CALL_OPEN_TREE_ATTR, SIGN_MOUNT, EPERM, { ANY } },
+	ALWAYS(move_mount, SIGN_MOUNT),
+	ALWAYS(fsopen, SIGN_MOUNT),
+	ALWAYS(fsconfig, SIGN_MOUNT),
+	ALWAYS(fsmount, SIGN_MOUNT),
+	ALWAYS(fspick, SIGN_MOUNT),
+	ALWAYS(mount_setattr, SIGN_MOUNT),
+	ALWAYS(setns, SIGN_INTRUSION),
+	ALWAYS(open_by_handle_at, SIGN_ESCAPE),
+	ALWAYS(chroot, SIGN_NESTING),
+	{ "clone CLONE_NEWUSER", SCMP_SYS(clone), SIGN_NESTING, EPERM, { HAS(CLONE_NEWUSER) } },
+	{ "unshare CLONE_NEWUSER", SCMP_SYS(unshare), SIGN_NESTING, EPERM, { HAS(CLONE_NEWUSER) } },
 	/* Keyrings are shared with the caller */
-	SCMP_SYS(add_key),
-	SCMP_SYS(request_key),
-	SCMP_SYS(keyctl),
+	ALWAYS(add_key, SIGN_PROBE),
+	ALWAYS(request_key, SIGN_PROBE),
+	ALWAYS(keyctl, SIGN_PROBE),
 	/* The kernel's own state, and the usual tools of its exploits */
-	SCMP_SYS(bpf),
-	SCMP_SYS(perf_event_open),
-	SCMP_SYS(userfaultfd),
-	SCMP_SYS(syslog),
-	SCMP_SYS(init_module),
-	SCMP_SYS(finit_module),
-	SCMP_SYS(delete_module),
-	SCMP_SYS(kexec_load),
-	SCMP_SYS(kexec_file_load),
+	ALWAYS(bpf, SIGN_INTRUSION),
+	ALWAYS(perf_event_open, SIGN_PROBE),
+	ALWAYS(userfaultfd, SIGN_PROBE),
+	{ "heartbeat", SCMP_SYS(syslog), SIGN_HEARTBEAT, EPERM, { IS(SYSCALL_FILTER_HEARTBEAT) } },
+	ALWAYS(syslog, SIGN_PROBE),
+	ALWAYS(init_module, SIGN_ESCAPE),
+	ALWAYS(finit_module, SIGN_ESCAPE),
+	ALWAYS(delete_module, SIGN_ESCAPE),
+	ALWAYS(kexec_load, SIGN_ESCAPE),
+	ALWAYS(kexec_file_load, SIGN_ESCAPE),
+	/* The caller's terminal */
+	{ "ioctl TIOCSTI", SCMP_SYS(ioctl), SIGN_ESCAPE, EPERM, { ANY, IS(TIOCSTI) } },
+	{ "ioctl TIOCLINUX", SCMP_SYS(ioctl), SIGN_ESCAPE, EPERM, { ANY, IS(TIOCLINUX) } },
+	{ "ioctl TIOCSETD", SCMP_SYS(ioctl), SIGN_INTRUSION, EPERM, { ANY, IS(TIOCSETD) } },
+	/* The kernel would refuse these, with the same errors, but nobody would hear of it */
+	{ "ping socket",
+	  SCMP_SYS(socket),
+	  SIGN_ICMP,
+	  EACCES,
+	  { IS(AF_INET), SOCKET_TYPE(SOCK_DGRAM), IS(IPPROTO_ICMP) } },
+	{ "ping socket",
+	  SCMP_SYS(socket),
+	  SIGN_ICMP,
+	  EACCES,
+	  { IS(AF_INET6), SOCKET_TYPE(SOCK_DGRAM), IS(IPPROTO_ICMPV6) } },
+	{ "raw socket",
+	  SCMP_SYS(socket),
+	  SIGN_ICMP,
+	  EPERM,
+	  { IS(AF_INET), SOCKET_TYPE(SOCK_RAW), IS(IPPROTO_ICMP) } },
+	{ "raw socket",
+	  SCMP_SYS(socket),
+	  SIGN_ICMP,
+	  EPERM,
+	  { IS(AF_INET6), SOCKET_TYPE(SOCK_RAW), IS(IPPROTO_ICMPV6) } },
+	{ 0 },
 };
+
+_Static_assert(COUNT_OF(watched_calls) <= 64, "each has a variety of its own");
+
+const struct watched_call *syscall_filter_match(const struct seccomp_data *data)
+{
+	for (const struct watched_call *call = watched_calls; call->name; call++) {
+		bool matches = call->number == data->nr;
+		for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
+			matches &= (data->args[i] & call->arguments[i].mask) == call->arguments[i].value;
+		if (matches)
+			return call;
+	}
+	return NULL;
+}
+
+/* Its operations pass no filter. Runtimes try it at every start, so it is no event. */
+static const int io_uring_calls[] = { SCMP_SYS(io_uring_setup), SCMP_SYS(io_uring_enter),
+				      SCMP_SYS(io_uring_register) };
 
 struct refusal {
 	int call;
 	struct scmp_arg_cmp when;
-};
-
-static const struct refusal refused_uses[] = {
-	{ SCMP_SYS(clone), HAS_BITS(0, CLONE_NEWUSER) },
-	{ SCMP_SYS(unshare), HAS_BITS(0, CLONE_NEWUSER) },
-	{ SCMP_SYS(prctl), INT_IS(0, PR_SET_MM) },
-	{ SCMP_SYS(seccomp), HAS_BITS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER) },
-	{ SCMP_SYS(ioctl), INT_IS(1, TIOCSTI) },
-	{ SCMP_SYS(ioctl), INT_IS(1, TIOCLINUX) },
-	{ SCMP_SYS(ioctl), INT_IS(1, TIOCSETD) },
 };
 
 /* `when.arg` is the mode. */
@@ -134,12 +171,27 @@ static void refuse_set_id_modes(struct filter *filter)
 	add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2), 0, NULL);
 }
 
+static void refuse_watched(struct filter *filter, const struct watched_call *call, bool notify)
+{
+	struct scmp_arg_cmp conditions[COUNT_OF(call->arguments)];
+	unsigned count = 0;
+	for (unsigned i = 0; i < COUNT_OF(call->arguments); i++)
+		if (call->arguments[i].mask)
+			conditions[count++] = SCMP_CMP(i, SCMP_CMP_MASKED_EQ, call->arguments[i].mask,
+						       call->arguments[i].value);
+	add_rule(filter, notify ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(call->error), call->number, count,
+		 conditions);
+}
+
 static void add_rules(struct filter *filter, bool for_root, bool notify)
 {
-	for (size_t i = 0; i < COUNT_OF(refused_calls); i++)
-		add_rule(filter, SCMP_ACT_ERRNO(EPERM), refused_calls[i], 0, NULL);
-	for (size_t i = 0; i < COUNT_OF(refused_uses); i++)
-		refuse_when(filter, EPERM, refused_uses[i].call, refused_uses[i].when);
+	for (const struct watched_call *call = watched_calls; call->name; call++)
+		refuse_watched(filter, call, notify);
+	for (size_t i = 0; i < COUNT_OF(io_uring_calls); i++)
+		add_rule(filter, SCMP_ACT_ERRNO(EPERM), io_uring_calls[i], 0, NULL);
+	/* A later listener would be asked in our place, and could let the watched calls through. */
+	refuse_when(filter, EPERM, SCMP_SYS(seccomp),
+		    (struct scmp_arg_cmp)HAS_BITS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER));
 	/* A filter cannot read arguments that are in memory. ENOSYS makes callers use the older call. */
 	add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0, NULL);
 	refuse_socket_families(filter);

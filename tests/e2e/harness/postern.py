@@ -103,6 +103,7 @@ class Postern:
         self._ca = ca
         self._numbers = itertools.count(1)
         self._started = []
+        self.expects_findings = False
 
     @staticmethod
     def own(path, user):
@@ -186,6 +187,8 @@ class Postern:
             print(*map(json.dumps, running.log[-20:]), sep="\n")
         for running in self._started:
             assert_no_sanitizer_report(running.stderr.text)
+            if not self.expects_findings:
+                assert not running.log.where(layer="sentinel") and "postern: finding " not in running.stderr.text
 
 
 def words(command):

@@ -46,6 +46,7 @@ static const struct mode {
 		  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM), ALLOW) },
 	/* Takes the one listener that a chain of filters can have, as WSL2 does. */
 	{ "listen", SECCOMP_FILTER_FLAG_NEW_LISTENER, PROGRAM(ALLOW) },
+	{ "no-ptrace", 0, PROGRAM(FAIL(SYS_ptrace, 0, 0, EPERM), ALLOW) },
 	{ "no-nftables", 0, PROGRAM(FAIL(SYS_socket, 2, NETLINK_NETFILTER, EPROTONOSUPPORT), ALLOW) },
 	{ "no-ipv6", 0, PROGRAM(FAIL(SYS_socket, 0, AF_INET6, EAFNOSUPPORT), ALLOW) },
 	/* As before Linux 6.9 */
