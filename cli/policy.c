@@ -2,26 +2,8 @@
 #include "cli/policy.h"
 
 #include "cli/commands.h"
-#include "common/file.h"
-#include "common/text.h"
 
 #include <stdio.h>
-
-/* Without a prefix, so that editors can jump to FILE:LINE:COLUMN. */
-static void write_line(int fd, const char *first, const char *second)
-{
-	AUTO(buffer_free) struct buffer line = buffer_with_limit(64 * KIB);
-	text_add_printable(&line, slice_of_string(first));
-	buffer_printf(&line, "%s\n", second);
-	file_write_all(fd, buffer_slice(&line));
-}
-
-void command_policy_report_warnings(const struct policy_bundle *bundle)
-{
-	struct policy_strings warnings = policy_bundle_warnings(bundle);
-	for (size_t i = 0; i < warnings.count; i++)
-		write_line(STDERR_FILENO, warnings.items[i], "");
-}
 
 static bool validate_file(const char *path)
 {
@@ -31,9 +13,9 @@ static bool validate_file(const char *path)
 			policy_bundle_finish(bundle, false, &err);
 	if (is_valid) {
 		command_policy_report_warnings(bundle);
-		write_line(STDOUT_FILENO, path, ": valid");
+		command_policy_write_line(STDOUT_FILENO, path, ": valid");
 	} else {
-		write_line(STDERR_FILENO, err.cause, "");
+		command_policy_write_line(STDERR_FILENO, err.cause, "");
 	}
 	return is_valid;
 }

@@ -11,6 +11,8 @@ int command_policy_prove(int argc, char **argv); /* and `diff`, by argv[0] */
 int command_policy_set(int argc, char **argv);
 int command_policy_status(int argc, char **argv);
 
+/* Without a prefix, so that editors can jump to FILE:LINE:COLUMN. */
+void command_policy_write_line(int fd, const char *first, const char *second);
 void command_policy_report_warnings(const struct policy_bundle *bundle);
 
 /* Labelled lines of an explanation; nothing if there is nothing to say. `in_full` shows an endpoint's rules.
