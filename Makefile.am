@@ -44,3 +44,4 @@ include sandbox-setup/build.mk
 include proxy/build.mk
 include review/build.mk
 include cli/build.mk
+include tests/fuzz/build.mk

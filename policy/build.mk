@@ -18,8 +18,8 @@ libpostern_a_SOURCES += policy/upgrade.c
 
 # For scripts/bench. It is built with the tests, so that it cannot rot.
 EXTRA_PROGRAMS = scripts/benchmark/policy_scale
-check_DATA = $(EXTRA_PROGRAMS)
-CLEANFILES += $(EXTRA_PROGRAMS)
+check_DATA = scripts/benchmark/policy_scale
+CLEANFILES += scripts/benchmark/policy_scale
 
 check_PROGRAMS += tests/unit/test_glob
 check_PROGRAMS += tests/unit/test_policy
