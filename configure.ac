@@ -32,6 +32,7 @@ POSTERN_REQUIRE([ZLIB], [zlib], [zlib1g-dev])
 AC_CHECK_HEADER([xxhash.h], [], [missing="$missing libxxhash-dev"])
 # The broker loads libcurl when it needs it, so only its header is used here.
 AC_CHECK_HEADER([curl/curl.h], [], [missing="$missing libcurl4-openssl-dev"])
+AC_CHECK_HEADER([sqlite3.h], [], [missing="$missing libsqlite3-dev"])
 AC_CHECK_LIB([wslay], [wslay_event_recv], [DEPENDENCY_LIBS="$DEPENDENCY_LIBS -lwslay"],
   [missing="$missing libwslay-dev"])
 

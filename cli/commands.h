@@ -8,6 +8,7 @@ enum { EXIT_USAGE = 2 };
 int command_doctor(int argc, char **argv);
 int command_help(int argc, char **argv);
 int command_policy(int argc, char **argv);
+int command_review(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_secret(int argc, char **argv);
 int command_log(int argc, char **argv);

@@ -8,6 +8,22 @@
 
 #include <sys/prctl.h>
 
+static bool list_secret_files(struct run_options *options, struct error *err)
+{
+	struct policy_strings files = wallet_files(options->wallet), *all = &options->request.secret_files;
+	bool ok = true;
+	for (size_t i = 0; i < files.count; i++)
+		ok = ok && run_options_append(options, all, files.items[i], err);
+	CONF_EACH (const struct notice_target, target, options->clerk.settings.notices) {
+		/* A chat's URL is its secret. */
+		const char *file = target->secret_file.len ? (const char *)target->secret_file.at
+				   : target->url.len       ? options->review.settings
+							   : NULL;
+		ok = ok && (!file || run_options_append(options, all, file, err));
+	}
+	return ok;
+}
+
 static bool settle_policy(struct run_options *options, struct error *err)
 {
 	struct policy_bundle *bundle = options->bundle;
@@ -19,13 +35,13 @@ static bool settle_policy(struct run_options *options, struct error *err)
 		report("%s", warnings.items[i]);
 	const struct policy_sandbox *policy = policy_bundle_sandbox(bundle);
 	options->request.policy = policy;
-	options->request.secret_files = wallet_files(options->wallet);
+
 	options->supervision.binaries = policy->binaries.items;
 	options->supervision.binary_count = policy->binaries.count;
-	return true;
+	return list_secret_files(options, err);
 }
 
-static bool open_on_proxy(const struct run_options *options, struct proxy_client *proxy,
+static bool open_on_proxy(struct run_options *options, struct proxy_client *proxy,
 			  struct sandbox_grant *grant, struct error *err)
 {
 	json_auto_t *policy = policy_bundle_export(options->bundle);
@@ -39,11 +55,14 @@ static bool open_on_proxy(const struct run_options *options, struct proxy_client
 		.wallet = options->wallet,
 		.quarantines = options->quarantines,
 		.requires_sentinel = options->supervision.sentinel.is_required,
+		.review = options->clerk.terms,
+		.hear = clerk_hear,
+		.listener = &options->clerk,
 	};
 	return proxy_client_open(proxy, &order, grant, err);
 }
 
-static bool start(const struct run_options *options, struct proxy_client *proxy, struct sandbox *sandbox,
+static bool start(struct run_options *options, struct proxy_client *proxy, struct sandbox *sandbox,
 		  struct error *err)
 {
 	/* No core file of the secrets. Any earlier, and init's id maps could not have been written. */
@@ -105,7 +124,12 @@ static bool run(struct run_options *options, struct job *job, int *status, struc
 	*status = sandbox_finish(sandbox);
 	if (!has_ended)
 		*status = EXIT_NOT_STARTED;
-	return proxy_client_close(proxy, err);
+	if (!proxy_client_close(proxy, err))
+		return false;
+	bool is_finished = clerk_finish(&options->clerk, err);
+	if (!is_finished && !*status)
+		*status = EXIT_NOT_STARTED;
+	return is_finished;
 }
 
 int command_run(UNUSED int argc, char **argv)

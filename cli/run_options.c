@@ -16,6 +16,8 @@ bool run_options_append(struct run_options *options, struct policy_strings *list
 
 static bool take_policy(struct run_options *options, const char *path, struct error *err)
 {
+	if (!options->review.policy)
+		options->review.policy = path;
 	return policy_bundle_add_file(options->bundle, path, err) &&
 	       run_options_append(options, &options->request.inputs, path, err);
 }
@@ -137,6 +139,50 @@ static bool take_quarantine(struct run_options *options, UNUSED const char *none
 	return true;
 }
 
+static bool take_ask(struct run_options *options, UNUSED const char *nothing, UNUSED struct error *err)
+{
+	return options->review.asks = true;
+}
+
+static bool take_learn(struct run_options *options, const char *path, UNUSED struct error *err)
+{
+	options->review.learned = path;
+	return true;
+}
+
+static bool take_boundary(struct run_options *options, const char *path, UNUSED struct error *err)
+{
+	options->review.boundary = path;
+	return true;
+}
+
+static bool take_review(struct run_options *options, const char *path, struct error *err)
+{
+	options->review.settings = path;
+	return run_options_append(options, &options->request.inputs, path, err);
+}
+
+static bool take_proposals(struct run_options *options, const char *mode, struct error *err)
+{
+	static const char *const modes[] = { "off", "manual", "auto" };
+	for (size_t i = 0; i < COUNT_OF(modes); i++)
+		if (strcmp(mode, modes[i]) == 0)
+			options->review.proposals = PROPOSALS_OFF + i;
+	return options->review.proposals ||
+	       error_invalid(err, "--proposals takes off, manual or auto, not `%s`", mode);
+}
+
+/* What has been learned before is part of the policy, and like the boundary is kept from the workload. */
+static bool prepare_review(struct run_options *options, struct error *err)
+{
+	const char *learned = options->review.learned;
+	if ((learned && (!learn_prepare(learned, err) || !take_policy(options, learned, err))) ||
+	    !clerk_open(&options->clerk, &options->review, err))
+		return false;
+	const char *boundary = (const char *)options->clerk.settings.boundary.at;
+	return !boundary || run_options_append(options, &options->request.inputs, boundary, err);
+}
+
 /* It becomes the name of a directory. */
 static bool take_name(struct run_options *options, const char *name, struct error *err)
 {
@@ -173,6 +219,12 @@ static const struct run_option {
 	  "Open the sandbox's PORT on the host's loopback" },
 	{ "--address-range", "IP/BITS", take_address_range, true,
 	  "Take the addresses that stand for names from here" },
+	{ "--ask", "", take_ask, false, "Hold what no rule allows for `postern review`" },
+	{ "--learn", "FILE", take_learn, false,
+	  "Let a trusted job reach public hosts; write its rules to FILE" },
+	{ "--proposals", "MODE", take_proposals, false, "Let the agent propose rules: off, manual or auto" },
+	{ "--boundary", "FILE", take_boundary, false, "A policy that no approval or change may exceed" },
+	{ "--review", "FILE", take_review, false, "Settings for holds and notices; default: review.yaml" },
 	{ "--log", "FILE", take_log, false, "Append decisions here, not to the default log" },
 	{ "--upstream-ca", "FILE", take_upstream_ca, false, "Also trust these authorities for servers" },
 	{ "--upstream-proxy", "URL", take_upstream_proxy, false,
@@ -264,12 +316,14 @@ bool run_options_parse(struct run_options *options, char **argv, struct error *e
 	if (!*arguments)
 		return error_invalid(err, "name a command to run; see `postern run --help`");
 	options->request.command = (const char *const *)arguments;
-	return presets_apply(options, err) && (options->request.name || make_up_name(options, err));
+	return prepare_review(options, err) && presets_apply(options, err) &&
+	       (options->request.name || make_up_name(options, err));
 }
 
 void run_options_free(struct run_options *options)
 {
 	json_decref(options->labels);
+	clerk_close(&options->clerk);
 	wallet_free(options->wallet);
 	policy_bundle_free(options->bundle);
 	arena_free(&options->arena);

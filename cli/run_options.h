@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/client.h"
+#include "review/clerk.h"
 #include "sandbox-setup/sandbox.h"
 
 struct run_options {
@@ -17,6 +18,8 @@ struct run_options {
 	unsigned reconnect_seconds;
 	json_t *labels;
 	bool quarantines;
+	struct clerk_wishes review;
+	struct clerk clerk;
 	struct policy_strings presets;
 };
 

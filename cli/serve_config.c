@@ -36,7 +36,8 @@ static const struct conf_key sentinel_keys[] = {
 
 static const struct conf_key group_keys[] = {
 	{ CONF_KEY(struct serve_groups, admins), &conf_strings, .help = "See and steer every sandbox" },
-	{ CONF_KEY(struct serve_groups, reviewers), &conf_strings, .help = "See every sandbox" },
+	{ CONF_KEY(struct serve_groups, reviewers), &conf_strings,
+	  .help = "See every sandbox, and decide what it asks" },
 	{ CONF_KEY(struct serve_groups, users), &conf_strings,
 	  .help = "May start sandboxes; omitted, everyone may" },
 	{ 0 },
@@ -85,6 +86,8 @@ static const struct conf_key keys[] = {
 	  .help = "Authorities to trust beside the system's" },
 	{ CONF_KEY(struct serve_config, ceiling), &conf_string,
 	  .help = "A policy that all traffic must also pass" },
+	{ CONF_KEY(struct serve_config, boundary), &conf_string,
+	  .help = "A policy that every sandbox's must be proved within" },
 	{ CONF_KEY(struct serve_config, key_file), &conf_string,
 	  .help = "From which CAs and placeholders derive" },
 	{ CONF_KEY(struct serve_config, metrics), &conf_string,
@@ -181,16 +184,7 @@ void serve_config_report_unchangeable(const struct serve_config *running, const 
 bool serve_config_password(struct serve_config *config, struct slice file, struct buffer *password,
 			   struct error *err)
 {
-	AUTO(buffer_free) struct buffer text = buffer_for_secrets(4 * KIB);
-	const char *path = serve_config_path(config, file);
-	if (!file_read(path, &text, err))
-		return false;
-	struct slice rest = buffer_slice(&text), line;
-	slice_skip(&rest, SLICE("\xef\xbb\xbf"));
-	slice_cut(&rest, '\n', &line);
-	line.len -= slice_ends_with(line, SLICE("\r"));
-	return line.len ? buffer_add(password, line) || error_memory(err)
-			: error_invalid(err, "%s holds no password", path);
+	return file_read_line(serve_config_path(config, file), password, err);
 }
 
 /* Takes `value`. */
@@ -284,18 +278,19 @@ static bool put_roots(json_t *settings, struct serve_config *config, struct erro
 	       put(settings, "roots", json_string(buffer_string(&roots)), err);
 }
 
-static bool put_ceiling(json_t *settings, struct serve_config *config, struct error *err)
+static bool put_policy(json_t *settings, struct serve_config *config, const char *key, struct slice file,
+		       struct error *err)
 {
-	if (!config->ceiling.len)
+	if (!file.len)
 		return true;
 	AUTO(policy_bundle_freep) struct policy_bundle *bundle = policy_bundle_new();
 	if (!bundle)
 		return error_memory(err);
-	if (!policy_bundle_add_file(bundle, serve_config_path(config, config->ceiling), err) ||
+	if (!policy_bundle_add_file(bundle, serve_config_path(config, file), err) ||
 	    !policy_bundle_finish(bundle, true, err))
 		return false;
 	command_policy_report_warnings(bundle);
-	return put(settings, "ceiling", policy_bundle_export(bundle), err);
+	return put(settings, key, policy_bundle_export(bundle), err);
 }
 
 static bool put_gateway(json_t *settings, struct serve_config *config, struct error *err)
@@ -333,6 +328,8 @@ json_t *serve_config_settings(struct serve_config *config, struct error *err)
 			put_grantees(settings, &config->credentials, err) &&
 			put_limits(settings, config, err) && put_roots(settings, config, err) &&
 			put_sentinel(settings, &config->sentinel, err) &&
-			put_ceiling(settings, config, err) && put_gateway(settings, config, err);
+			put_policy(settings, config, "ceiling", config->ceiling, err) &&
+			put_policy(settings, config, "boundary", config->boundary, err) &&
+			put_gateway(settings, config, err);
 	return is_whole ? MOVE(settings) : NULL;
 }

@@ -48,8 +48,8 @@ struct serve_sentinel {
 
 struct serve_config {
 	const struct conf_node *node;
-	struct slice socket, log, log_rotate_size, log_keep_size, upstream_ca, ceiling, key_file, metrics,
-		drain;
+	struct slice socket, log, log_rotate_size, log_keep_size, upstream_ca, ceiling, boundary, key_file,
+		metrics, drain;
 	int64_t workers;
 	struct serve_groups groups;
 	struct serve_limits limits;

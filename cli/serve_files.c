@@ -27,9 +27,10 @@ json_t *serve_files_list(struct serve_config *started, struct serve_config *now,
 	json_auto_t *hidden = json_pack(
 		"[s s s* s* s*]", key, state, serve_config_path(started, started->log),
 		serve_config_path(now, now->upstream_proxy.password_file), getenv("CREDENTIALS_DIRECTORY"));
-	json_auto_t *inputs = json_pack("[s s* s* s*]", now->path, serve_config_path(now, now->ceiling),
-					serve_config_path(now, now->upstream_ca),
-					serve_config_path(now, now->upstream_proxy.ca));
+	json_auto_t *inputs =
+		json_pack("[s s* s* s* s*]", now->path, serve_config_path(now, now->boundary),
+			  serve_config_path(now, now->ceiling), serve_config_path(now, now->upstream_ca),
+			  serve_config_path(now, now->upstream_proxy.ca));
 	/* A password in the URL makes the configuration itself a secret. */
 	bool is_whole = !slice_has_byte(now->upstream_proxy.url, '@') || add_path(hidden, now->path);
 	const struct serve_client *clients = now->explicit_proxy.clients.items;

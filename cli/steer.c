@@ -1,8 +1,8 @@
 /* The commands for running sandboxes: ps, events, freeze, resume, stop, policy set and policy status. */
 #include "cli/commands.h"
 #include "cli/policy.h"
+#include "cli/table.h"
 #include "common/file.h"
-#include "common/text.h"
 #include "common/units.h"
 #include "proxy/control.h"
 #include "proxy/proxies.h"
@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { MOST_COLUMNS = 9, SHORT_HASH = 12 };
+enum { SHORT_HASH = 12 };
 
 struct steering {
 	const char *daemon;
@@ -36,25 +36,10 @@ static bool print_json(json_t *sandbox, struct error *err)
 	       error_errno(err, "cannot write the output");
 }
 
-typedef const char *row[MOST_COLUMNS];
-
-/* The first row has the headings. */
-static bool print_table(row *rows, size_t count, struct error *err)
+static bool print_table(table_row *rows, size_t count, struct error *err)
 {
-	int widths[MOST_COLUMNS] = { 0 };
-	for (size_t r = 0; r < count; r++)
-		for (size_t c = 0; c < MOST_COLUMNS; c++)
-			widths[c] = (int)size_max((size_t)widths[c], slice_of_string(rows[r][c]).len);
 	AUTO(buffer_free) struct buffer out = buffer_with_limit(256 * MIB);
-	for (size_t r = 0; r < count; r++) {
-		for (size_t c = 0; c < MOST_COLUMNS && rows[0][c]; c++) {
-			struct slice cell = slice_of_string(rows[r][c]);
-			text_add_printable(&out, cell);
-			if (c + 1 < MOST_COLUMNS && rows[0][c + 1])
-				buffer_printf(&out, "%*s", widths[c] - (int)cell.len + 2, "");
-		}
-		buffer_add_byte(&out, '\n');
-	}
+	table_write(&out, rows, count);
 	return (!out.failed && file_write_all(STDOUT_FILENO, buffer_slice(&out))) ||
 	       error_errno(err, "cannot write the output");
 }
@@ -69,11 +54,11 @@ static bool is_quarantined(const json_t *sandbox)
 	return json_is_true(json_object_get(json_object_get(sandbox, "sentinel"), "quarantined"));
 }
 
-static void describe_process(struct arena *arena, const json_t *sandbox, row cells)
+static void describe_process(struct arena *arena, const json_t *sandbox, table_row cells)
 {
 	const struct passwd *user = getpwuid((uid_t)control_number(sandbox, "uid"));
 	json_int_t seconds = time(NULL) - control_number(sandbox, "started");
-	const row values = {
+	const table_row values = {
 		control_text(sandbox, "name"),
 		control_text(sandbox, "id"),
 		user ? arena_string(arena, slice_of_string(user->pw_name))
@@ -90,7 +75,7 @@ static void describe_process(struct arena *arena, const json_t *sandbox, row cel
 	memcpy(cells, values, sizeof values);
 }
 
-static void describe_policy(struct arena *arena, const json_t *sandbox, row cells)
+static void describe_policy(struct arena *arena, const json_t *sandbox, table_row cells)
 {
 	const json_t *policy = json_object_get(sandbox, "policy");
 	time_t loaded = control_number(policy, "loaded");
@@ -98,7 +83,7 @@ static void describe_policy(struct arena *arena, const json_t *sandbox, row cell
 	struct tm parts;
 	if (gmtime_r(&loaded, &parts))
 		strftime(when, sizeof when, "%Y-%m-%dT%H:%M:%SZ", &parts);
-	const row values = {
+	const table_row values = {
 		control_text(sandbox, "name"),
 		number_cell(arena, policy, "revision"),
 		arena_printf(arena, "%.*s", SHORT_HASH, control_text(policy, "hash")),
@@ -111,12 +96,12 @@ static void describe_policy(struct arena *arena, const json_t *sandbox, row cell
 }
 
 /* Those that the operands name, or else all. */
-static bool show(struct steering *steering, const row headings,
-		 void (*describe)(struct arena *, const json_t *, row), struct error *err)
+static bool show(struct steering *steering, const table_row headings,
+		 void (*describe)(struct arena *, const json_t *, table_row), struct error *err)
 {
 	json_t *all = steering->proxies.sandboxes;
 	size_t count = steering->operand_count ? (size_t)steering->operand_count : json_array_size(all);
-	row *rows = arena_array(&steering->arena, count + 1, sizeof *rows);
+	table_row *rows = arena_array(&steering->arena, count + 1, sizeof *rows);
 	if (!rows)
 		return error_memory(err);
 	memcpy(rows[0], headings, sizeof rows[0]);
@@ -133,25 +118,26 @@ static bool show(struct steering *steering, const row headings,
 
 static bool list_processes(struct steering *steering, struct error *err)
 {
-	static const row headings = { "NAME", "ID",          "USER",   "PID",    "STATE",
-				      "UP",   "CONNECTIONS", "DENIED", "COMMAND" };
+	static const table_row headings = { "NAME", "ID",          "USER",   "PID",    "STATE",
+					    "UP",   "CONNECTIONS", "DENIED", "COMMAND" };
 	return show(steering, headings, describe_process, err);
 }
 
 static bool list_policies(struct steering *steering, struct error *err)
 {
-	static const row headings = { "SANDBOX", "REVISION", "SHA256", "LOADED", "TOOK", "RULES", "CEILING" };
+	static const table_row headings = { "SANDBOX", "REVISION", "SHA256", "LOADED",
+					    "TOOK",    "RULES",    "CEILING" };
 	return show(steering, headings, describe_policy, err);
 }
 
-static void describe_event(struct arena *arena, const json_t *event, row cells)
+static void describe_event(struct arena *arena, const json_t *event, table_row cells)
 {
 	time_t second = control_number(event, "time_us") / 1000000;
 	char when[16] = "";
 	struct tm parts;
 	if (localtime_r(&second, &parts))
 		strftime(when, sizeof when, "%T", &parts);
-	const row values = {
+	const table_row values = {
 		arena_printf(arena, "%s", when),
 		control_text(event, "kind"),
 		number_cell(arena, event, "weight"),
@@ -164,10 +150,10 @@ static void describe_event(struct arena *arena, const json_t *event, row cells)
 
 static bool print_events(struct arena *arena, const json_t *sentinel, struct error *err)
 {
-	static const row headings = { "TIME", "KIND", "WEIGHT", "PID", "PROGRAM", "WHAT" };
+	static const table_row headings = { "TIME", "KIND", "WEIGHT", "PID", "PROGRAM", "WHAT" };
 	const json_t *events = json_object_get(sentinel, "events");
 	size_t count = json_array_size(events);
-	row *rows = arena_array(arena, count + 1, sizeof *rows);
+	table_row *rows = arena_array(arena, count + 1, sizeof *rows);
 	if (!rows)
 		return error_memory(err);
 	memcpy(rows[0], headings, sizeof rows[0]);

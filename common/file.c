@@ -30,6 +30,19 @@ bool file_read(const char *path, struct buffer *out, struct error *err)
 	return file_read_fd(fd, path, out, err);
 }
 
+bool file_read_line(const char *path, struct buffer *out, struct error *err)
+{
+	AUTO(buffer_free) struct buffer text = buffer_for_secrets(4 * KIB);
+	if (!file_read(path, &text, err))
+		return false;
+	struct slice rest = buffer_slice(&text), line;
+	slice_skip(&rest, SLICE("\xef\xbb\xbf"));
+	slice_cut(&rest, '\n', &line);
+	line.len -= slice_ends_with(line, SLICE("\r"));
+	return line.len ? buffer_add(out, line) || error_memory(err)
+			: error_invalid(err, "%s holds no password or key", path);
+}
+
 bool file_write_all(int fd, struct slice bytes)
 {
 	while (bytes.len) {

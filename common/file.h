@@ -8,6 +8,9 @@
 MUST_CHECK bool file_read(const char *path, struct buffer *out, struct error *err);
 MUST_CHECK bool file_read_fd(int fd, const char *name, struct buffer *out, struct error *err);
 
+/* Appends a password or key: the first line, without a byte order mark or line break. */
+MUST_CHECK bool file_read_line(const char *path, struct buffer *out, struct error *err);
+
 /* On failure errno says why. */
 bool file_write_all(int fd, struct slice bytes);
 

@@ -6,6 +6,9 @@
 #define JSON_TYPE SLICE("application/json")
 #define MAX_REASON KIB
 #define MAX_BODY MIB
+#define PROPOSAL_ADVICE \
+	"Do not try another way to get this through. If it is needed, propose the narrowest rule, wait for " \
+	"the answer and try again; GET http://policy.local/ tells how."
 
 /* Past this many errors in a batch, the rest only point to the first. */
 enum { MAX_FULL_ERRORS = 64 };
@@ -49,7 +52,8 @@ static void add_sentence(struct buffer *out, const struct denial *denial)
 	const struct wording *wording = &wordings[denial->kind];
 	buffer_printf(out, "%s: ", wording->opening);
 	text_add_printable(out, slice_first(denial->reason, MAX_REASON));
-	buffer_printf(out, "%s %s", denial->reason.len > MAX_REASON ? "..." : ".", wording->advice);
+	buffer_printf(out, "%s %s", denial->reason.len > MAX_REASON ? "..." : ".",
+		      denial->may_propose ? PROPOSAL_ADVICE : wording->advice);
 	if (denial->id.len)
 		buffer_printf(out, " (Decision %.*s)", SLICE_ARGS(denial->id));
 }
@@ -81,6 +85,14 @@ static void write_json(struct answer *a)
 	add_string(a, ",\"message\":", a->sentence);
 	buffer_add_byte(&a->body, ',');
 	add_details(a);
+	if (a->denial->may_propose)
+		buffer_add_string(&a->body, ",\"next_steps\":["
+					    "{\"action\":\"inspect_policy\",\"method\":\"GET\",\"url\":"
+					    "\"http://policy.local/v1/policy/current\"},"
+					    "{\"action\":\"inspect_recent_denials\",\"method\":\"GET\","
+					    "\"url\":\"http://policy.local/v1/denials?last=5\"},"
+					    "{\"action\":\"submit_proposal\",\"method\":\"POST\",\"url\":"
+					    "\"http://policy.local/v1/proposals\"}]");
 	buffer_add_byte(&a->body, '}');
 }
 

@@ -22,6 +22,7 @@ struct denial {
 
 	const struct jsonrpc_request *rpc; /* on a JSON-RPC or MCP endpoint; else NULL */
 	bool is_graphql;
+	bool may_propose; /* a rule could lift it, and policy.local takes proposals */
 };
 
 /* Fills *response and *body, in the arena. `request` may be partly parsed, or zeroed.

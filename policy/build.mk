@@ -30,3 +30,6 @@ libpostern_a_SOURCES += policy/prove_shape.c policy/prove_shape.h policy/prove_s
 libpostern_a_SOURCES += policy/prove_connection.c policy/prove_program.c policy/prove_request.c
 libpostern_a_SOURCES += policy/prove_details.c policy/prove_graphql.c policy/prove_rpc.c policy/prove_words.c
 check_PROGRAMS += tests/unit/test_prove
+libpostern_a_SOURCES += policy/prove.h
+libpostern_a_SOURCES += policy/draft.c policy/draft.h policy/draft_describe.c
+libpostern_a_SOURCES += policy/boundary.h

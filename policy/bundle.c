@@ -178,13 +178,6 @@ const struct policy *policy_bundle_policy(const struct policy_bundle *bundle)
 /* The export is {"sources": [[KIND, NAME, TEXT]...], "links": [[PATH, TARGET]...]}. Names, texts and paths
  * need not be UTF-8, so they travel in hexadecimal. */
 
-static json_t *export_bytes(struct slice bytes)
-{
-	AUTO(buffer_free) struct buffer hex = buffer_with_limit(2 * bytes.len + 1);
-	text_add_hex(&hex, bytes);
-	return json_string_nocheck(buffer_string(&hex));
-}
-
 json_t *policy_bundle_export(const struct policy_bundle *bundle)
 {
 	json_auto_t *sources = json_array(), *links = json_array();

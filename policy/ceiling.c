@@ -90,6 +90,7 @@ static void settle(struct judgement *judgement, struct arena *arena)
 	if (own->stream == POLICY_STREAM_FREE || above->stream == POLICY_STREAM_MESSAGES)
 		own->stream = above->stream;
 	own->filters_tools |= above->filters_tools;
+	own->is_asked |= above->is_asked;
 }
 
 void judgement_begin(struct judgement *judgement, const struct access *access,

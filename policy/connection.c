@@ -1,7 +1,6 @@
 /* Which endpoints a program's connection matches, and what they say about it as a whole. */
 #include "policy/decision.h"
-
-#define HOST_LOOPBACK SLICE("host.openshell.internal")
+#include "policy/draft.h"
 
 struct judging {
 	const struct policy *policy;
@@ -148,12 +147,6 @@ static void explain_miss(struct judging *j)
 		decision_deny(d, j->arena, "host_not_allowed", "no rule allows %.*s:%u", QUOTED(host), port);
 }
 
-static bool is_control_port(uint16_t port)
-{
-	/* etcd, the Kubernetes API and the kubelet */
-	return port == 2379 || port == 2380 || port == 6443 || port == 10250 || port == 10255;
-}
-
 static bool settle_addresses(struct judging *j)
 {
 	struct policy_connection *out = j->out;
@@ -243,6 +236,16 @@ bool connection_may_go_unread(const struct policy_connection *connection, struct
 	return !connection->has_credentials;
 }
 
+static void admit_unlisted(struct judging *j)
+{
+	struct policy_connection *out = j->out;
+	if (!draft_could_lift(out->decision.code) || is_control_port(out->port) || !select_middlewares(j))
+		return;
+	out->unlisted = out->decision;
+	out->addresses.scope = ADDRESS_PUBLIC;
+	decision_allow(&out->decision, SLICE("no endpoint matches, so each request is weighed by itself"));
+}
+
 static void judge(struct judging *j)
 {
 	struct policy_connection *out = j->out;
@@ -255,6 +258,8 @@ static void judge(struct judging *j)
 		return;
 	if (!out->endpoint_count) {
 		explain_miss(j);
+		if (out->leniency)
+			admit_unlisted(j);
 		return;
 	}
 	decision_credit(&out->decision, out->endpoints[0], NULL);
@@ -267,7 +272,9 @@ static void judge(struct judging *j)
 void policy_judge_connection(const struct policy *policy, const struct program *program, struct slice host,
 			     uint16_t port, struct arena *arena, struct policy_connection *out)
 {
-	*out = (struct policy_connection){ .decision.layer = "connect", .port = port, .host = SLICE_EMPTY };
+	*out = (struct policy_connection){
+		.decision.layer = "connect", .port = port, .host = SLICE_EMPTY, .leniency = policy->leniency
+	};
 	decision_out_of_memory(&out->decision); /* stands if no step gets to say anything else */
 	if (host_normalise(host, arena, &out->host))
 		judge(&(struct judging){ policy, program, arena, .out = out });
@@ -275,7 +282,9 @@ void policy_judge_connection(const struct policy *policy, const struct program *
 	out->other_bytes = out->decision;
 	if (!out->decision.verdict)
 		return;
-	if (out->inspected) {
+	if (out->unlisted.code && out->leniency == POLICY_ASKS) {
+		out->other_bytes = out->unlisted;
+	} else if (out->inspected) {
 		out->other_bytes.verdict = POLICY_DENY;
 		out->other_bytes.code = "not_http";
 		out->other_bytes.reason =

@@ -22,7 +22,7 @@ static bool import_source(struct policy *policy, const json_t *source, struct er
 	AUTO(arena_free) struct arena scratch = arena_with_limit(2 * CONF_MAX_TEXT);
 	json_int_t kind = json_integer_value(json_array_get(source, 0));
 	struct slice name, text;
-	if (kind < SOURCE_POLICY || kind > SOURCE_ALLOW)
+	if (kind < SOURCE_POLICY || kind > SOURCE_APPROVAL)
 		return error_invalid(err, "the exported policy has an unknown kind of source");
 	return import_bytes(source, 1, &scratch, &name, err) &&
 	       import_bytes(source, 2, &scratch, &text, err) &&
@@ -85,6 +85,30 @@ json_t *policy_export_replace_files(const json_t *exported, const json_t *replac
 		    json_array_append(links, item) != 0)
 			return NULL;
 	return json_pack("{sO sO}", "sources", sources, "links", links);
+}
+
+json_t *export_bytes(struct slice bytes)
+{
+	AUTO(buffer_free) struct buffer hex = buffer_with_limit(2 * bytes.len + 1);
+	text_add_hex(&hex, bytes);
+	return json_string_nocheck(buffer_string(&hex));
+}
+
+json_t *policy_export_set_approval(const json_t *exported, const char *name, struct slice text)
+{
+	json_auto_t *sources = json_array(), *key = export_bytes(slice_of_string(name));
+	size_t index;
+	json_t *source;
+	json_array_foreach (json_object_get(exported, "sources"), index, source) {
+		bool is_replaced = json_integer_value(json_array_get(source, 0)) == SOURCE_APPROVAL &&
+				   json_equal(json_array_get(source, 1), key);
+		if (!is_replaced && json_array_append(sources, source) != 0)
+			return NULL;
+	}
+	if (!key || (text.len && json_array_append_new(sources, json_pack("[iOo]", SOURCE_APPROVAL, key,
+									  export_bytes(text))) != 0))
+		return NULL;
+	return json_pack("{sO sO*}", "sources", sources, "links", json_object_get(exported, "links"));
 }
 
 const char *policy_hash(const struct policy *policy, char text[POLICY_HASH_SIZE])

@@ -34,7 +34,9 @@ static const struct conf_key rule_keys[] = {
 static const struct conf_type rule_type = CONF_RECORD_OF(struct policy_rule, rule_keys);
 
 static const struct conf_key allow_keys[] = {
-	{ CONF_KEY(struct policy_allow, allow), &rule_type, "What is allowed", .required = true },
+	{ CONF_KEY(struct policy_allow, allow), &rule_type, .help = "What is allowed" },
+	{ CONF_KEY(struct policy_allow, ask), &rule_type,
+	  .help = "What waits for a reviewer, in place of `allow`" },
 	{ 0 },
 };
 static const struct conf_type allow_type = CONF_RECORD_OF(struct policy_allow, allow_keys);
@@ -150,6 +152,7 @@ const struct conf_type policy_profile_binaries_type = { CONF_LIST, .name = "bina
 #define ENTRY(member) CONF_KEY(struct policy_entry, member)
 static const struct conf_key entry_keys[] = {
 	{ ENTRY(name), &conf_string, .help = "For logs; by default, the entry's key" },
+	{ ENTRY(expires), &conf_string, .help = "When the entry lapses, such as 2030-01-31T18:00:00Z" },
 	{ ENTRY(endpoints), &policy_endpoints_type, .help = "What may be reached" },
 	{ ENTRY(binaries), CONF_LIST_OF(&binary_type), .help = "The programs that may reach it" },
 	{ 0 },

@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
 #define MAX_POLICY_MEMORY (512 * MIB)
 #define PROVIDER_PREFIX "_provider_"
@@ -27,6 +28,16 @@ void policy_free(struct policy *policy)
 	arena_free(&policy->arena);
 	buffer_free(&policy->warnings);
 	free(policy);
+}
+
+void policy_set_leniency(struct policy *policy, enum policy_leniency leniency)
+{
+	policy->leniency = leniency;
+}
+
+int64_t policy_next_expiry(const struct policy *policy)
+{
+	return policy->next_expiry;
 }
 
 void load_warn(struct loading *l, const struct conf_node *where, const char *format, ...)
@@ -87,6 +98,25 @@ static bool load_binary(struct loading *l, struct policy_binary *binary)
 	return binary->glob || error_memory(l->err);
 }
 
+/* An entry that has expired has no endpoints. */
+static bool load_expiry(struct loading *l, struct policy_entry *entry)
+{
+	struct tm parts = { 0 };
+	const struct conf_node *where = conf_at(entry->node, "expires");
+	const char *rest = strptime((const char *)entry->expires.at, POLICY_TIME_FORMAT, &parts);
+	if (!rest || *rest)
+		return conf_error(l->err, where,
+				  "`expires` must be a time in UTC, such as 2030-01-31T18:00:00Z");
+	int64_t end = timegm(&parts), *next = &l->policy->next_expiry;
+	if (end > time(NULL)) {
+		*next = *next && *next < end ? *next : end;
+		return true;
+	}
+	load_warn(l, where, "`%.*s` has expired, and counts for nothing", SLICE_ARGS(entry->name));
+	entry->endpoints.count = 0;
+	return true;
+}
+
 static bool load_entry(struct loading *l, const struct policy_source *source, struct policy_entry *entry)
 {
 	entry->source = source;
@@ -98,6 +128,8 @@ static bool load_entry(struct loading *l, const struct policy_source *source, st
 		if (!load_endpoint(l, endpoint))
 			return false;
 	}
+	if (entry->expires.len && !load_expiry(l, entry))
+		return false;
 	if (entry->endpoints.count && !entry->binaries.count && source->kind == SOURCE_POLICY)
 		load_warn(l, entry->node,
 			  "`%.*s` has no `binaries`, so no program may use it; `path: /**` is every program",

@@ -13,6 +13,9 @@ MUST_CHECK bool policy_add_source(struct policy *policy, enum source_kind kind, 
 /* Checks the sources against each other and builds what decisions need. */
 MUST_CHECK bool policy_finish(struct policy *policy, struct error *err);
 
+/* Bytes as an export has them. */
+json_t *export_bytes(struct slice bytes);
+
 /* The steps */
 
 struct loading {

@@ -277,7 +277,7 @@ static bool allows_everything(const struct policy_endpoint *e)
 						!rule->operation_name.len && !rule->fields.count
 				      : any_method && path_is_everything(rule->path) && !rule->query.count;
 	}
-	return everything && !e->deny_rules.count && !(e->inspected && e->route);
+	return everything && !e->deny_rules.count && !e->has_ask_rule && !(e->inspected && e->route);
 }
 
 /* Rules that nothing would apply must not look as if they held. */
@@ -296,13 +296,27 @@ static bool check_unread(struct loading *l, struct policy_endpoint *e)
 	return true;
 }
 
+static bool load_ask_rules(struct loading *l, struct policy_endpoint *e)
+{
+	CONF_EACH (struct policy_allow, item, e->rules) {
+		if (!item->allow.node == !item->ask.node)
+			return conf_error(l->err, item->node ? item->node : e->node,
+					  "a rule needs either `allow` or `ask`");
+		if (item->ask.node)
+			item->allow = item->ask;
+		e->has_ask_rule |= item->ask.node != NULL;
+	}
+	return true;
+}
+
 bool load_endpoint(struct loading *l, struct policy_endpoint *e)
 {
 	if (!e->ports.count && !e->port)
 		return refuse("port", "an endpoint needs a `port` or `ports`, from 1 to 65535");
 	if (!e->ports.count)
 		e->ports = (struct conf_list){ &e->port, 1 };
-	return check_tcp(l, e) && load_host(l, e) && load_addresses(l, e) && load_route(l, e) &&
-	       load_protocol(l, e) && load_options(l, e) && load_credentials(l, e) && load_registry(l, e) &&
-	       load_check_rules(l, e) && check_unread(l, e) && (!e->inspected || load_index_rules(l, e));
+	return check_tcp(l, e) && load_ask_rules(l, e) && load_host(l, e) && load_addresses(l, e) &&
+	       load_route(l, e) && load_protocol(l, e) && load_options(l, e) && load_credentials(l, e) &&
+	       load_registry(l, e) && load_check_rules(l, e) && check_unread(l, e) &&
+	       (!e->inspected || load_index_rules(l, e));
 }

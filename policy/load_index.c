@@ -129,26 +129,44 @@ static bool finish(struct indexing *x, enum glob_syntax key_syntax, enum glob_sy
 	       compile_list(x, &x->names, names_syntax, &x->index->by_name);
 }
 
-static bool index_side(struct arena *arena, struct policy_endpoint *e, bool denies)
+/* The copy is compiled as a deny rule, so it needs matchers of its own. */
+static void sort_ask_rule(struct indexing *http, struct indexing *messages, struct policy_endpoint *e,
+			  struct policy_allow *item)
+{
+	struct conf_map *arguments = &item->ask.arguments;
+	size_t size = arguments->count * sizeof(struct policy_matcher);
+	item->ask = item->allow;
+	arguments->items = size ? arena_alloc(http->arena, size) : NULL;
+	http->failed |= size && !arguments->items;
+	if (arguments->items)
+		memcpy(arguments->items, item->allow.arguments.items, size);
+	if (!http->failed)
+		sort_rule(http, messages, e, &item->ask);
+}
+
+static bool index_side(struct arena *arena, struct policy_endpoint *e, struct rule_index *http_index,
+		       struct rule_index *message_index)
 {
 	enum rule_kind kind = e->inspected >= PROTOCOL_MCP ? RULE_CALL : RULE_OPERATION;
-	AUTO(indexing_free)
-	struct indexing http =
-		indexing_for(arena, denies ? &e->http_deny : &e->http_allow, RULE_HTTP, denies);
-	AUTO(indexing_free)
-	struct indexing messages =
-		indexing_for(arena, denies ? &e->message_deny : &e->message_allow, kind, denies);
-	if (denies)
+	bool allows = http_index == &e->http_allow;
+	AUTO(indexing_free) struct indexing http = indexing_for(arena, http_index, RULE_HTTP, !allows);
+	AUTO(indexing_free) struct indexing messages = indexing_for(arena, message_index, kind, !allows);
+	if (http_index == &e->http_deny)
 		CONF_EACH (struct policy_rule, rule, e->deny_rules)
 			sort_rule(&http, &messages, e, rule);
 	else
 		CONF_EACH (struct policy_allow, item, e->rules)
-			sort_rule(&http, &messages, e, &item->allow);
+			if (allows)
+				sort_rule(&http, &messages, e, &item->allow);
+			else if (item->ask.node)
+				sort_ask_rule(&http, &messages, e, item);
 	return finish(&http, GLOB_PATH, GLOB_NAME) && finish(&messages, GLOB_NAME, name_syntax(e));
 }
 
-bool load_index_rules(struct loading *l, struct policy_endpoint *endpoint)
+bool load_index_rules(struct loading *l, struct policy_endpoint *e)
 {
-	return (index_side(l->arena, endpoint, false) && index_side(l->arena, endpoint, true)) ||
+	return ((!e->has_ask_rule || index_side(l->arena, e, &e->http_ask, &e->message_ask)) &&
+		index_side(l->arena, e, &e->http_allow, &e->message_allow) &&
+		index_side(l->arena, e, &e->http_deny, &e->message_deny)) ||
 	       error_memory(l->err);
 }

@@ -29,6 +29,9 @@ enum landlock_mode { LANDLOCK_DEFAULT, LANDLOCK_BEST_EFFORT, LANDLOCK_HARD_REQUI
 /* The method under which a client's WebSocket messages are judged. */
 #define WEBSOCKET_TEXT SLICE("WEBSOCKET_TEXT")
 
+#define HOST_LOOPBACK SLICE("host.openshell.internal")
+#define POLICY_TIME_FORMAT "%Y-%m-%dT%H:%M:%SZ"
+
 struct policy_matcher {
 	const struct conf_node *node;
 	struct conf_list any; /* of struct slice */
@@ -51,7 +54,8 @@ struct policy_rule {
 
 struct policy_allow {
 	const struct conf_node *node;
-	struct policy_rule allow;
+	struct policy_rule allow; /* an `ask` rule is copied here, as it allows too */
+	struct policy_rule ask;   /* matches as a deny rule does, so that nothing slips past it */
 };
 
 enum rule_kind { RULE_HTTP, RULE_OPERATION, RULE_CALL };
@@ -108,7 +112,7 @@ struct policy_endpoint {
 	const struct policy_entry *entry;
 	uint32_t order;          /* in the policy's `endpoints` */
 	enum protocol inspected; /* how its requests are judged; PROTOCOL_NONE if they are not */
-	bool is_graphql_mode, has_tool_rule, reads_path, has_credential_settings;
+	bool is_graphql_mode, has_tool_rule, has_ask_rule, reads_path, has_credential_settings;
 	int rank;
 	size_t body_limit;
 	struct mcp_options mcp_options;
@@ -117,6 +121,7 @@ struct policy_endpoint {
 	const struct glob *route, *rule_scope; /* `path` as a route and as a glob; NULL for every path */
 	struct rule_index http_allow, http_deny;
 	struct rule_index message_allow, message_deny; /* operations or calls */
+	struct rule_index http_ask, message_ask;
 	uint32_t *registry; /* indexes of `graphql_persisted_queries`, by rising key */
 };
 
@@ -133,7 +138,7 @@ struct policy_binary {
 
 struct policy_entry {
 	const struct conf_node *node;
-	struct slice name;
+	struct slice name, expires;
 	struct conf_list endpoints; /* of struct policy_endpoint */
 	struct conf_list binaries;  /* of struct policy_binary */
 
@@ -184,7 +189,7 @@ struct policy_document {
 };
 
 /* Where settings tie, the earlier kind supplies them. */
-enum source_kind { SOURCE_POLICY, SOURCE_PROVIDER, SOURCE_PRESET, SOURCE_ALLOW };
+enum source_kind { SOURCE_POLICY, SOURCE_PROVIDER, SOURCE_PRESET, SOURCE_ALLOW, SOURCE_APPROVAL };
 
 struct policy_source {
 	struct policy_source *next;
@@ -203,6 +208,8 @@ struct policy {
 	const struct glob *hosts;                     /* its ids index `endpoints` */
 	const struct policy_middleware **middlewares; /* by rising `order` */
 	size_t middleware_count;
+	enum policy_leniency leniency;
+	int64_t next_expiry;
 };
 
 extern const struct conf_type policy_document_type, policy_endpoints_type, policy_profile_binaries_type;
@@ -241,6 +248,12 @@ static inline bool endpoint_has_port(const struct policy_endpoint *endpoint, int
 		if (*port == wanted)
 			return true;
 	return false;
+}
+
+/* etcd, the Kubernetes API and the kubelet */
+static inline bool is_control_port(uint16_t port)
+{
+	return port == 2379 || port == 2380 || port == 6443 || port == 10250 || port == 10255;
 }
 
 /* The pattern for its hosts. */

@@ -17,6 +17,20 @@ DEFINE_CLEANUP(struct policy *, policy_free)
 /* A JSON Schema of the language, for editors. NULL when out of memory. */
 json_t *policy_json_schema(void);
 
+/* What becomes of traffic that no rule allows and none denies. */
+enum policy_leniency {
+	POLICY_STRICT,
+	POLICY_ASKS,   /* a request is POLICY_AUDIT and `is_unlisted`, and the caller must hold it */
+	POLICY_LEARNS, /* the same, and bytes that are not HTTP go through */
+};
+
+/* Call it before any other thread sees the policy. Unlisted hosts lead only to public addresses. */
+void policy_set_leniency(struct policy *policy, enum policy_leniency leniency);
+
+/* When the next entry expires, in seconds since 1970; 0 if none will. The policy must then be loaded again.
+ */
+int64_t policy_next_expiry(const struct policy *policy);
+
 enum policy_verdict {
 	POLICY_DENY,
 	POLICY_ALLOW,
@@ -55,6 +69,8 @@ struct policy_connection {
 	 * machine outside, without resolving or consulting `addresses`. */
 	bool host_loopback;
 	struct address_rule addresses;
+	enum policy_leniency leniency;
+	struct policy_decision unlisted; /* if it has a code: the denial that only leniency has lifted */
 
 	struct slice host; /* in the arena: lower case, without a final dot */
 	uint16_t port;
@@ -102,6 +118,9 @@ struct policy_request {
 	struct policy_decision decision;
 	unsigned status;   /* for a denial; `rpc` may call for 200 instead */
 	bool is_malformed; /* denied because it cannot be read safely, and not by a rule */
+
+	/* Unless it is denied: only leniency lets it through; an `ask` rule matches it. */
+	bool is_unlisted, is_asked;
 
 	/* Not zero: nothing is decided yet. Read the body and call policy_judge_body. Stop reading once
 	 * it is longer than this, and pass what there is: it is then denied, unless `body_optional`. */

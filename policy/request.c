@@ -110,6 +110,20 @@ static void judge_content(struct policy_request *request, struct slice body, str
 	decision_tighten(&request->decision, &by_path);
 }
 
+static void judge_unread(struct policy_request *request)
+{
+	const struct policy_scope *scope = request->scope;
+	const struct policy_decision *unlisted =
+		scope->unlisted.code ? &scope->unlisted : &scope->connection->unlisted;
+	if (!unlisted->code) {
+		decision_allow(&request->decision, SLICE("the endpoint has no request rules"));
+		return;
+	}
+	request->decision = *unlisted;
+	request->decision.verdict = POLICY_AUDIT;
+	request->is_unlisted = true;
+}
+
 static void judge_rules(struct policy_request *request, struct slice body, struct arena *arena)
 {
 	if (request->scope->protocol >= PROTOCOL_GRAPHQL)
@@ -117,7 +131,9 @@ static void judge_rules(struct policy_request *request, struct slice body, struc
 	else if (request->scope->protocol)
 		judge_methods(request, arena);
 	else
-		decision_allow(&request->decision, SLICE("the endpoint has no request rules"));
+		judge_unread(request);
+	if (request->is_asked && request->decision.verdict == POLICY_ALLOW)
+		request->decision.reason = SLICE("an `ask` rule holds it for a reviewer");
 }
 
 static void run_middlewares(struct policy_request *request, struct slice body, const char *unreadable,
@@ -149,9 +165,11 @@ static const char *unreadable_body(const struct http_message *message)
 void policy_judge_body(struct policy_request *request, struct slice body, struct arena *arena)
 {
 	request->body_limit = 0;
+	request->scope->holdable = request;
 	judge_rules(request, body, arena);
 	if (request->decision.verdict && request->scope->connection->middleware_count)
 		run_middlewares(request, body, unreadable_body(request->scope->message), arena);
+	request->scope->holdable = NULL;
 }
 
 static void await_body(struct policy_request *request, size_t limit)
@@ -168,7 +186,9 @@ static void judge_for_middlewares(struct policy_request *request, struct arena *
 	const struct policy_connection *connection = request->scope->connection;
 	const char *unreadable = unreadable_body(request->scope->message);
 	bool reads = false, insists = false;
+	request->scope->holdable = request;
 	judge_rules(request, SLICE_EMPTY, arena);
+	request->scope->holdable = NULL;
 	if (!request->decision.verdict || !connection->middleware_count)
 		return;
 	run_middlewares(request, SLICE_EMPTY, unreadable, arena);

@@ -52,7 +52,8 @@ void scope_judge_rpc(struct policy_request *request, struct slice body, struct a
 		request_reject(request, arena, is_mcp ? "bad_mcp" : "bad_json_rpc", err.cause);
 	else if (!judge_calls(request, arena))
 		judge_transport(request, arena);
-	request->filters_tools = facts && facts->may_list_tools && !scope->audits;
+	request->filters_tools =
+		facts && facts->may_list_tools && !scope->audits && !scope->connection->leniency;
 }
 
 bool policy_lists_tool(const struct policy_request *request, struct slice name)

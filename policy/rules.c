@@ -156,3 +156,10 @@ enum glob_result rules_deny(const struct policy_endpoint *endpoint, const struct
 	return search(question->kind == RULE_HTTP ? &endpoint->http_deny : &endpoint->message_deny, question,
 		      rule);
 }
+
+enum glob_result rules_ask(const struct policy_endpoint *endpoint, const struct question *question,
+			   const struct policy_rule **rule)
+{
+	return search(question->kind == RULE_HTTP ? &endpoint->http_ask : &endpoint->message_ask, question,
+		      rule);
+}

@@ -23,6 +23,9 @@ enum glob_result rules_allow(const struct policy_endpoint *endpoint, const struc
 enum glob_result rules_deny(const struct policy_endpoint *endpoint, const struct question *question,
 			    const struct policy_rule **rule);
 
+enum glob_result rules_ask(const struct policy_endpoint *endpoint, const struct question *question,
+			   const struct policy_rule **rule);
+
 /* An empty `wanted` is any method. */
 bool rules_match_method(struct slice wanted, struct slice method);
 

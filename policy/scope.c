@@ -68,7 +68,7 @@ static bool accept_encoded_slash(struct policy_scope *scope)
 	for (size_t i = 0; i < scope->connection->endpoint_count; i++) {
 		const struct policy_endpoint *e = scope->connection->endpoints[i];
 		if (e->inspected && !e->allow_encoded_slash &&
-		    (e->deny_rules.count || e->inspected != PROTOCOL_REST))
+		    (e->deny_rules.count || e->has_ask_rule || e->inspected != PROTOCOL_REST))
 			return false;
 	}
 	for (struct scoped_endpoint *s = scope->endpoints; s < scope->endpoints + scope->count; s++) {
@@ -104,6 +104,22 @@ static void deny_unrouted(const struct policy_scope *scope, struct arena *arena,
 		      QUOTED(scope->message->method), QUOTED(scope->target.path));
 }
 
+/* Leniency admits what no endpoint reads. Returns whether it does. */
+static bool admit_unread(struct policy_scope *scope, struct policy_request *request)
+{
+	for (size_t i = 0; i < scope->count; i++)
+		if (scope->endpoints[i].endpoint->deny_rules.count)
+			return false;
+	if (!scope->connection->leniency)
+		return false;
+	scope->unlisted = request->decision;
+	scope->chosen = NULL;
+	scope->protocol = PROTOCOL_NONE;
+	scope->is_routed = false;
+	request->credentials = choose_credentials(scope);
+	return true;
+}
+
 bool scope_choose(struct policy_scope *scope, struct policy_request *request, struct arena *arena)
 {
 	if (scope->connection->inspected) {
@@ -114,16 +130,16 @@ bool scope_choose(struct policy_scope *scope, struct policy_request *request, st
 				     &request->decision);
 			return false;
 		}
-		if (!scope->chosen) {
+		if (!scope->chosen || (!scope->is_routed && scope->connection->leniency)) {
 			deny_unrouted(scope, arena, &request->decision);
-			return false;
+			return admit_unread(scope, request);
 		}
 		settle(scope);
 		decision_credit(&request->decision, scope->chosen, NULL);
 		if (scope->target.has_encoded_slash && !accept_encoded_slash(scope)) {
 			decision_deny(&request->decision, arena, "encoded_slash",
 				      "the path holds %%2F, which needs allow_encoded_slash on the endpoint");
-			return false;
+			return scope->protocol == PROTOCOL_REST && admit_unread(scope, request);
 		}
 	}
 	request->credentials = choose_credentials(scope);
@@ -143,6 +159,13 @@ struct ruling scope_ask_denials(const struct policy_scope *scope, const struct q
 		const struct policy_endpoint *e = scope->endpoints[i].endpoint;
 		const struct policy_rule *rule;
 		enum glob_result result = rules_deny(e, question, &rule);
+		if (e->has_ask_rule && result == GLOB_MISS && !question->any_details) {
+			result = rules_ask(e, question, &rule);
+			if (result == GLOB_HIT && scope->holdable) {
+				scope->holdable->is_asked = true;
+				continue;
+			}
+		}
 		if (result == GLOB_FAILED)
 			return (struct ruling){ OUTCOME_FAILED, e, rule };
 		if (result == GLOB_HIT && (!ruling.rule || is_foreign_and_enforced(scope, e)))
@@ -231,4 +254,9 @@ void scope_decide(const struct policy_scope *scope, struct ruling ruling, const 
 			      missing_detail(scope, question));
 	if (ruling.outcome != OUTCOME_DENIED || !is_foreign_and_enforced(scope, ruling.endpoint))
 		scope_soften(scope, decision);
+	if (ruling.outcome == OUTCOME_UNMATCHED && !decision->verdict && scope->holdable &&
+	    scope->connection->leniency) {
+		decision->verdict = POLICY_AUDIT;
+		scope->holdable->is_unlisted = true;
+	}
 }

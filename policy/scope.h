@@ -18,6 +18,9 @@ struct policy_scope {
 	const struct policy_endpoint *chosen; /* NULL where nothing is inspected */
 	enum protocol protocol;
 	bool audits, is_routed;
+	/* Set while a request is being judged. What follows an upgrade cannot wait for a reviewer. */
+	struct policy_request *holdable;
+	struct policy_decision unlisted; /* as in a connection */
 
 	/* The last question that no rule allowed, for policy_nearest_rule. Its arena is NULL if there is
 	 * none. */

@@ -56,3 +56,4 @@ libpostern_a_SOURCES += proxy/quarantine.c proxy/quarantine.h
 libpostern_a_SOURCES += proxy/score.c proxy/score.h
 libpostern_a_SOURCES += proxy/sentry.c proxy/sentry.h
 check_PROGRAMS += tests/unit/test_score
+libpostern_a_SOURCES += proxy/desk.c proxy/desk.h proxy/docket.c proxy/docket.h proxy/exchange_local.c proxy/exchange_review.c

@@ -21,6 +21,8 @@ struct proxy_client {
 	json_t *order; /* as it stands now, without credentials */
 	json_t *welcome, *grant;
 	bool owes_note, must_stop;
+	void (*hear)(void *listener, const json_t *news);
+	void *listener;
 
 	/* Only for a shared proxy */
 	const char *socket_path;
@@ -119,13 +121,15 @@ bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *
 	AUTO(fd_closep) int supervisor_end = pair[0];
 	client->handoff_socket = pair[1];
 	client->wallet = order->wallet;
-	client->order = json_pack("{ss ss so so sI si sO sO* s{sbsb}}", "type", "open", "name", order->name,
-				  "command", control_printable(order->command), "seed",
+	client->order = json_pack("{ss ss so so sI si sO sO* s{sbsb} sO*}", "type", "open", "name",
+				  order->name, "command", control_printable(order->command), "seed",
 				  order->seed ? json_string(order->seed)
 					      : json_sprintf("%016" PRIx64 "%016" PRIx64, seed[0], seed[1]),
 				  "started", (json_int_t)time(NULL), "revision", 1, "policy", order->policy,
 				  "labels", order->labels, "sentinel", "quarantine", order->quarantines,
-				  "required", order->requires_sentinel);
+				  "required", order->requires_sentinel, "review", order->review);
+	client->hear = order->hear;
+	client->listener = order->listener;
 	client->grant = place_order(client, err);
 	if (!client->socket_path)
 		fd_closep(&client->handoff_socket);
@@ -217,11 +221,13 @@ static void show_finding(const json_t *message)
 	}
 }
 
-/* Returns whether the message was a `state`. */
+/* Passes on any news for review. Returns whether the message was a `state`. */
 static bool note_state(struct proxy_client *client, json_t *message)
 {
 	static const char *const kept[] = { "revision", "policy", "frozen" };
 	show_finding(message);
+	if (client->hear && json_object_get(message, "review"))
+		client->hear(client->listener, json_object_get(message, "review"));
 	if (!control_is(message, "state"))
 		return false;
 	for (size_t i = 0; i < COUNT_OF(kept); i++)

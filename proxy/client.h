@@ -37,6 +37,11 @@ struct sandbox_order {
 	json_t *policy;   /* from policy_bundle_export */
 	const struct wallet *wallet;
 	bool quarantines, requires_sentinel;
+
+	/* All may be NULL. See desk.h for the terms and the news. */
+	json_t *review;
+	void (*hear)(void *listener, const json_t *news);
+	void *listener;
 };
 
 /* Borrowed from the client. */

@@ -20,15 +20,28 @@ struct connection *connection_hold(struct connection *connection)
 	return connection;
 }
 
+/* For one that made no request. A web client that opens a spare connection has asked for nothing. */
+static void report_connection(struct connection *connection)
+{
+	struct report report;
+	report_begin(&report, connection);
+	const struct policy_connection *access = &report.ruling->access.own;
+	if (access->unlisted.code && report.verdict == POLICY_ALLOW)
+		report_decide(&report, &access->other_bytes);
+	bool is_other_protocol = connection->veto
+					 ? draft_could_lift(connection->veto->decision.code)
+					 : !connection->is_tls && !connection_is_to_web_port(connection);
+	if (is_other_protocol && draft_could_lift(report.record.code))
+		report_suggest_host(&report);
+	report_end(&report);
+}
+
 void connection_release(struct connection *connection)
 {
 	if (--connection->references)
 		return;
-	if (connection->ruling && !connection->is_logged) {
-		struct report report;
-		report_begin(&report, connection);
-		report_end(&report);
-	}
+	if (connection->ruling && !connection->is_logged)
+		report_connection(connection);
 	struct tenancy *tenancy = connection->tenancy;
 	tenancy->tenant->usage.connections--;
 	tenancy->worker->connection_count--;

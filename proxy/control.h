@@ -4,13 +4,15 @@
  * From a launcher:
  *   hello                                            -> welcome {files, offers}
  *   open {name, seed, policy, ...} + handoff, broker -> ready {id, ca, environment, granted}
- *   close                                            -> closed {summary, cause if the log failed}
+ *   close                                            -> closed {summary, review, cause if the log failed}
  * To a launcher, one at a time, each answered with `noted`:
- *   state {revision, policy, frozen, stop, finding}
+ *   state {revision, policy, frozen, stop, finding, review}
  * From a command:
  *   list                                             -> sandboxes {sandboxes}
  *   freeze, resume, stop, set_policy {id, policy}    -> done {sandbox}
  *   events {id}                                      -> events {sentinel}
+ *   review {id, subject}                             -> docket {run, file, items}
+ *   decide {id, decision, entry}                     -> done {sandbox}
  * To a shared proxy's porter:
  *   reload                                           -> settings {settings}
  *   adopted, drain

@@ -69,6 +69,8 @@ void exchange_finish(struct exchange *exchange)
 		return;
 	exchange->is_finished = true;
 	list_remove(&exchange->watcher.node);
+	if (exchange->hold)
+		exchange_drop_hold(exchange);
 	route_cancel(&exchange->route);
 	pool_cancel(&exchange->pool_request);
 	deadline_clear(&exchange->deadline);

@@ -5,6 +5,8 @@
  *   exchange_credentials.c  placeholders on the way out, secrets on the way back
  *   exchange_response.c     the server's response, or Postern's own
  *   exchange_upgrade.c      what follows a 101
+ *   exchange_review.c       suggestions from it, and its wait for a reviewer
+ *   exchange_local.c        policy.local
  *   exchange_reload.c       judging it again under a new policy
  *
  * Any step may finish the exchange. It is freed only at the end of the turn, so callers may still ask. */
@@ -18,9 +20,15 @@
 /* For a client's leg, when a request begins. It then parses into leg->head. False when out of memory. */
 MUST_CHECK bool exchange_begin(struct connection *connection, struct leg *client);
 
+/* Such a request is given up when its client stops sending, so that nobody approves it in vain. */
+bool exchange_is_held(const struct leg *client);
+
 /* The rest is for the files above. */
 
+#define POLICY_LOCAL SLICE("policy.local")
+
 struct upgrade;
+struct exchange_hold;
 
 struct rejudgement {
 	struct ruling *ruling;
@@ -43,7 +51,10 @@ struct exchange {
 
 	struct credential_use credentials;
 	struct upgrade *upgrade;
+	struct exchange_hold *hold;
 	bool is_judged, is_finished, has_continued;
+	bool awaits_review; /* its body is being gathered for that */
+	bool is_approved;
 	unsigned interim_count;
 
 	/* Set while the request's body is being gathered; called once it is whole or past `body_limit`. */
@@ -82,6 +93,8 @@ void exchange_finish(struct exchange *exchange);
 void exchange_set_patience(struct exchange *exchange, unsigned seconds);
 
 void exchange_judge(struct exchange *exchange);
+/* From the start, by the rules of this moment. Nothing of it may have gone. */
+void exchange_judge_again(struct exchange *exchange);
 void exchange_gather_body(struct exchange *exchange, size_t limit,
 			  void (*with_body)(struct exchange *exchange));
 void exchange_check_body(struct exchange *exchange);
@@ -97,6 +110,8 @@ MUST_CHECK bool exchange_scrub_response(struct exchange *exchange, struct error 
 MUST_CHECK bool exchange_scrub_trailers(struct exchange *exchange);
 
 void exchange_respond(struct exchange *exchange);
+/* Sends a whole response of Postern's own, and finishes. */
+void exchange_reply(struct exchange *exchange, const struct http_message *head, struct slice body);
 /* Tells the client what the report says, or cuts its response if that has begun. */
 void exchange_answer(struct exchange *exchange, enum denial_kind kind, unsigned status);
 void exchange_fail(struct exchange *exchange, enum denial_kind kind, const char *cause);
@@ -111,3 +126,17 @@ void exchange_end_upgrade(struct exchange *exchange, const struct error *err);
 
 void exchange_reload(struct watcher *watcher);
 void exchange_forget_reload(struct exchange *exchange);
+
+/* For a request that has been judged and is not simply allowed. Returns whether it is dealt with; if not, the
+ * report has its verdict. */
+bool exchange_review(struct exchange *exchange);
+/* Suggests a rule, if one could lift the denial in `report`. */
+void exchange_suggest(struct exchange *exchange, const struct report *report);
+/* Why it must wait: "rule", "ceiling" or "unlisted". NULL if it need not. */
+const char *exchange_hold_cause(const struct judgement *judgement, const struct access *access);
+void exchange_drop_hold(struct exchange *exchange);
+
+void exchange_serve_locally(struct exchange *exchange);
+/* Whether it now waits. exchange_answer_proposal follows a decision. */
+MUST_CHECK bool exchange_await_proposal(struct exchange *exchange, const char *id);
+void exchange_answer_proposal(struct exchange *exchange);

@@ -33,6 +33,8 @@ static struct policy_decision rejudge(struct exchange *exchange, struct rejudgem
 	const struct policy_request *now = &judgement->own, *before = &exchange->judgement.own;
 	if (now->decision.verdict == POLICY_DENY)
 		return now->decision;
+	if (exchange_hold_cause(judgement, &again->ruling->access) && !exchange->is_approved)
+		return unknowable("the new rules would hold it for a reviewer");
 	if (http_message_upgrades(&again->head) && now->stream != POLICY_STREAM_FREE &&
 	    now->stream != before->stream)
 		return unknowable("it was relayed unread, and the new rules would read it");
@@ -47,8 +49,12 @@ static struct policy_decision rejudge(struct exchange *exchange, struct rejudgem
 void exchange_reload(struct watcher *watcher)
 {
 	struct exchange *exchange = CONTAINER_OF(watcher, struct exchange, watcher);
-	if (exchange->judgement.body_limit)
+	if (exchange->judgement.body_limit || exchange->awaits_review)
 		return; /* it is judged once its body is here, by the rules of that moment */
+	if (exchange->hold) {
+		exchange_judge_again(exchange);
+		return;
+	}
 
 	exchange_forget_reload(exchange);
 	struct rejudgement *again = exchange->rejudgement = calloc(1, sizeof *again);

@@ -106,6 +106,8 @@ static void on_routed(struct route *route, const struct way *way)
 	struct connection *connection = exchange->connection;
 	if (!way) {
 		bool is_denied = exchange->report.verdict == POLICY_DENY;
+		if (is_denied)
+			exchange_suggest(exchange, &exchange->report);
 		exchange_answer(exchange, is_denied ? DENIAL_POLICY : DENIAL_UPSTREAM, is_denied ? 403 : 502);
 		return;
 	}
@@ -190,6 +192,9 @@ static void act_on_verdict(struct exchange *exchange)
 	const struct policy_request *verdict = &exchange->judgement.own;
 	note_details(exchange);
 	report_decide(&exchange->report, &verdict->decision);
+	if ((verdict->decision.verdict != POLICY_ALLOW || verdict->is_asked || exchange->hold) &&
+	    exchange_review(exchange))
+		return;
 	if (verdict->decision.verdict == POLICY_DENY)
 		exchange_answer(exchange, verdict->is_malformed ? DENIAL_MALFORMED : DENIAL_POLICY,
 				verdict->status);
@@ -219,11 +224,16 @@ static void judge_or_gather(struct exchange *exchange)
 		act_on_verdict(exchange);
 }
 
+void exchange_judge_again(struct exchange *exchange)
+{
+	judge_head(exchange);
+	judge_or_gather(exchange);
+}
+
 static void judge_body(struct exchange *exchange)
 {
 	if (exchange->report.ruling != connection_ruling(exchange->connection)) {
-		judge_head(exchange);
-		judge_or_gather(exchange);
+		exchange_judge_again(exchange);
 		return;
 	}
 	/* The verdict points into the body, so it gets a copy that lasts as long as it does. */

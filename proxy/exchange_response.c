@@ -61,6 +61,17 @@ void exchange_respond(struct exchange *exchange)
 	response->is_open = true;
 }
 
+void exchange_reply(struct exchange *exchange, const struct http_message *head, struct slice body)
+{
+	struct leg *client = exchange->response.to;
+	exchange->report.record.status = head->status;
+	client->ops->send_head(client, head);
+	if (body.len)
+		client->ops->send_data(client, body);
+	client->ops->send_end(client, &(struct http_fields){ 0 });
+	exchange_finish(exchange);
+}
+
 void exchange_answer(struct exchange *exchange, enum denial_kind kind, unsigned status)
 {
 	struct audit_record *record = &exchange->report.record;
@@ -76,18 +87,16 @@ void exchange_answer(struct exchange *exchange, enum denial_kind kind, unsigned 
 		.reason = is_denied ? record->reason : record->error,
 		.rpc = exchange->judgement.own.rpc,
 		.is_graphql = exchange->judgement.own.is_graphql,
+		.may_propose = docket_takes_proposals(exchange->connection->tenancy->tenant->docket) &&
+			       draft_could_lift(record->code),
 	};
 	struct http_message head = { 0 };
 	struct slice body;
 	if (client && !exchange->response.is_open &&
-	    denial_answer(&denial, &exchange->request.head, &exchange->arena, &head, &body)) {
-		record->status = head.status;
-		client->ops->send_head(client, &head);
-		if (body.len)
-			client->ops->send_data(client, body);
-		client->ops->send_end(client, &(struct http_fields){ 0 });
-	}
-	exchange_finish(exchange);
+	    denial_answer(&denial, &exchange->request.head, &exchange->arena, &head, &body))
+		exchange_reply(exchange, &head, body);
+	else
+		exchange_finish(exchange);
 }
 
 void exchange_fail(struct exchange *exchange, enum denial_kind kind, const char *cause)

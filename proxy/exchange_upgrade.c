@@ -119,6 +119,8 @@ static bool judge_client_message(void *context, struct websocket_message *messag
 		if (verdict.replaced)
 			message->payload = verdict.text;
 	}
+	if (report.verdict == POLICY_DENY && !report.record.operation_type.len)
+		exchange_suggest(upgrade->exchange, &report);
 	if (report.verdict == POLICY_DENY)
 		return end_report(upgrade, &report, DENIAL_POLICY, err);
 	fill_in_credentials(upgrade, message, &report);

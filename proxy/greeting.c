@@ -126,7 +126,8 @@ void greeting_start(struct connection *connection, struct link *link)
 		.deadline.expire = on_deadline,
 	};
 	bool expects_speech =
-		connection_is_allowed(connection) || link->ssl || connection_is_to_web_port(connection);
+		(connection_is_allowed(connection) && !connection_access(connection)->unlisted.code) ||
+		link->ssl || connection_is_to_web_port(connection);
 	deadline_set(connection_loop(connection), &greeting->deadline,
 		     expects_speech ? GREETING_SECONDS : DENIED_SILENCE_SECONDS);
 	link_hand_over(link, &handler, greeting);

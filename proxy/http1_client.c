@@ -153,7 +153,7 @@ static void on_ended(struct link *link)
 	/* Closing is how a client cancels a stream, and TLS clients do not half-close in mid-response. */
 	bool has_left = link->ssl && self->has_responded && !side->is_upgraded &&
 			!list_is_linked(&self->deadline.node);
-	if (has_left || !http1_side_receive_end(side))
+	if (has_left || exchange_is_held(&side->leg) || !http1_side_receive_end(side))
 		lose(self, "the client closed the connection");
 	else if (side->link)
 		watch_half_closed(self);

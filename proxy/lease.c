@@ -52,10 +52,11 @@ static void tell_launcher(struct lease *lease)
 	json_t *policy = server_is_shared(lease->server) ? lease->policy : NULL;
 	lease->has_news = false;
 	lease->awaits_note = true;
-	peer_answer(lease->launcher, json_pack("{ss sI sO* si sb so*}", "type", "state", "revision",
-					       (json_int_t)lease->tenant->rulebook->revision, "policy",
-					       policy, "frozen", lease->frozen, "stop", lease->is_stopping,
-					       "finding", MOVE(lease->untold_finding)));
+	peer_answer(lease->launcher,
+		    json_pack("{ss sI sO* si sb so* so*}", "type", "state", "revision",
+			      (json_int_t)lease->tenant->rulebook->revision, "policy", policy, "frozen",
+			      lease->frozen, "stop", lease->is_stopping, "finding",
+			      MOVE(lease->untold_finding), "review", desk_take_news(lease)));
 }
 
 static void advance(struct lease *lease)
@@ -161,7 +162,8 @@ static struct rulebook *load(struct lease *lease, json_t *policy, uint32_t revis
 {
 	uint64_t started_us = clock_us(CLOCK_MONOTONIC);
 	struct rulebook *rulebook = rulebook_new(policy, lease->server->settings, revision, err);
-	if (!rulebook || !check_bindings(lease->tenant, rulebook->policy, err)) {
+	if (!rulebook || !check_bindings(lease->tenant, rulebook->policy, err) ||
+	    !desk_admit(lease, rulebook->policy, err)) {
 		rulebook_release(rulebook);
 		return NULL;
 	}
@@ -173,7 +175,7 @@ static struct rulebook *load(struct lease *lease, json_t *policy, uint32_t revis
 	return rulebook;
 }
 
-static bool reload(struct lease *lease, json_t *policy, struct error *err)
+bool lease_reload(struct lease *lease, json_t *policy, struct error *err)
 {
 	struct rulebook *rulebook = load(lease, policy, lease->tenant->rulebook->revision + 1, err);
 	if (rulebook)
@@ -185,7 +187,8 @@ static bool reload(struct lease *lease, json_t *policy, struct error *err)
 bool lease_set_policy(struct lease *lease, const json_t *policy, struct error *err)
 {
 	json_auto_t *merged = policy_export_replace_files(lease->policy, policy);
-	return (merged ? reload(lease, merged, err) : error_invalid(err, "the new policy is damaged")) ||
+	return (merged ? lease_reload(lease, merged, err)
+		       : error_invalid(err, "the new policy is damaged")) ||
 	       error_prefix(err, "the old policy stays");
 }
 
@@ -193,7 +196,7 @@ void lease_adopt_settings(struct lease *lease)
 {
 	struct error err;
 	grants_review(lease);
-	if (reload(lease, lease->policy, &err))
+	if (lease_reload(lease, lease->policy, &err))
 		return;
 	/* It must not go on under a ceiling that has been lowered. */
 	report("froze %s, which cannot take the new configuration: %s", lease->tenant->name, err.cause);
@@ -204,6 +207,7 @@ static void lease_free(struct lease *lease)
 {
 	list_remove(&lease->node);
 	tenant_free(lease->tenant);
+	desk_free(lease);
 	json_decref(lease->policy);
 	json_decref(lease->details);
 	json_decref(lease->untold_finding);
@@ -216,8 +220,8 @@ static json_t *closing_words(struct lease *lease)
 	AUTO(buffer_free) struct buffer summary = buffer_with_limit(SUMMARY_LIMIT);
 	summary_write(&lease->tenant->summary, &summary);
 	const struct error *failure = audit_log_failure(lease->server->workforce.log);
-	return json_pack("{ss so* ss* so*}", "type", "closed", "finding", MOVE(lease->untold_finding),
-			 "summary", buffer_string(&summary), "cause",
+	return json_pack("{ss so* so* ss* so*}", "type", "closed", "finding", MOVE(lease->untold_finding),
+			 "review", desk_take_news(lease), "summary", buffer_string(&summary), "cause",
 			 failure ? control_printable(failure->cause) : NULL);
 }
 
@@ -248,6 +252,7 @@ void lease_drain(struct lease *lease, bool is_overdue)
 	const struct usage *usage = &lease->tenant->usage;
 	if (!lease->is_draining) {
 		lease->is_draining = true;
+		loop_post(&lease->server->loop, &lease->desk.docket.attention);
 		change(lease, lease->tenant->rulebook);
 	} else if (lease->is_adopted &&
 		   (is_overdue || lease->frozen || (!usage->requests && !usage->budget.used))) {
@@ -336,6 +341,7 @@ static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *f
 			.adopted = &lease->adopted,
 			.sentry = sentry_terms_import(json_object_get(order, "sentinel")),
 			.alarm = &lease->alarm,
+			.docket = &lease->desk.docket,
 		};
 		lease->tenant = tenant_open(&lease->server->workforce, &lease->server->loop, &terms, err);
 	}
@@ -367,7 +373,7 @@ bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, st
 		.alarm.run = quarantine_on_alarm,
 	};
 	list_init(&lease->waiters);
-	if (!open_tenant(lease, order, fds, err)) {
+	if (!desk_open(lease, order, err) || !open_tenant(lease, order, fds, err)) {
 		lease_free(lease);
 		return false;
 	}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/packet.h"
+#include "proxy/desk.h"
 #include "proxy/peer.h"
 #include "proxy/tenant.h"
 
@@ -19,6 +20,8 @@ struct lease {
 	json_t *policy;  /* as exported */
 	json_t *granted; /* for grants.h */
 	uint64_t loaded_us, load_duration_us;
+
+	struct desk desk;
 
 	enum frozen frozen;
 	bool is_stopping, is_draining, is_closing;
@@ -42,6 +45,8 @@ void lease_drain(struct lease *lease, bool is_overdue);
 
 /* `policy` replaces the policy files among the sandbox's sources. After a failure the old rules stay. */
 MUST_CHECK bool lease_set_policy(struct lease *lease, const json_t *policy, struct error *err);
+/* The same with a whole exported policy. */
+MUST_CHECK bool lease_reload(struct lease *lease, json_t *policy, struct error *err);
 void lease_adopt_settings(struct lease *lease);
 void lease_freeze(struct lease *lease, enum frozen frozen);
 void lease_stop(struct lease *lease);
@@ -51,6 +56,9 @@ void lease_announce(struct lease *lease);
 
 /* Answers `done` once every change so far holds. */
 void lease_await(struct lease *lease, struct peer *peer);
+
+/* Sends the launcher a `state`, with what the desk has for it. */
+void lease_announce(struct lease *lease);
 
 /* The launcher has taken in the last `state`. */
 void lease_noted(struct lease *lease);

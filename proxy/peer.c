@@ -168,6 +168,24 @@ static bool on_events(const struct request *request, struct error *err)
 	return lease;
 }
 
+static bool on_review(const struct request *request, struct error *err)
+{
+	struct lease *lease = find_lease(request, err);
+	if (lease)
+		peer_answer(request->peer, desk_describe(lease, control_text(request->message, "subject")));
+	return lease;
+}
+
+static bool on_decide(const struct request *request, struct error *err)
+{
+	struct lease *lease = find_lease(request, err);
+	if (!lease || !desk_decide(lease, request->peer, request->message, err))
+		return false;
+	lease_await(lease, request->peer);
+	lease_announce(lease);
+	return true;
+}
+
 static bool on_steer(const struct request *request, struct error *err)
 {
 	struct lease *lease = find_lease_to_steer(request, err);
@@ -199,11 +217,12 @@ static bool dispatch(const struct request *request, struct error *err)
 		bool (*serve)(const struct request *request, struct error *err);
 		bool is_from_launcher;
 	} requests[] = {
-		{ "hello", on_hello, false },  { "open", on_open, false },
-		{ "noted", on_noted, true },   { "close", on_close, true },
-		{ "list", on_list, false },    { "set_policy", on_steer, false },
-		{ "freeze", on_steer, false }, { "resume", on_steer, false },
-		{ "stop", on_steer, false },   { "events", on_events, false },
+		{ "hello", on_hello, false },   { "open", on_open, false },
+		{ "noted", on_noted, true },    { "close", on_close, true },
+		{ "list", on_list, false },     { "set_policy", on_steer, false },
+		{ "freeze", on_steer, false },  { "resume", on_steer, false },
+		{ "stop", on_steer, false },    { "events", on_events, false },
+		{ "review", on_review, false }, { "decide", on_decide, false },
 	};
 	const struct peer *peer = request->peer;
 	for (size_t i = 0; i < COUNT_OF(requests) && !list_is_linked(&peer->waiting); i++)

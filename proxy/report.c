@@ -101,6 +101,28 @@ static void on_still_open(struct deadline *deadline)
 	report->record.phase = AUDIT_END;
 }
 
+void report_hold(struct report *report)
+{
+	struct audit_record held = report->record;
+	held.decision = "hold";
+	held.code = "held";
+	worker_log(report->tenancy->worker, &held);
+	report->record.id = audit_id_new(clock_us(CLOCK_REALTIME));
+}
+
+void report_suggest_host(const struct report *report)
+{
+	const struct tenant *tenant = report->tenancy->tenant;
+	const struct policy_connection *access = &report->ruling->access.own;
+	const struct need need = { .program = report->record.subject->program,
+				   .host = access->host,
+				   .port = access->port };
+	json_auto_t *entry = draft_entry(&need, NULL, &(struct slice){ 0 });
+	if (entry)
+		docket_suggest(tenant->docket, entry, docket_sample(&report->record, SLICE_EMPTY),
+			       tenant->keyring, report->verdict == POLICY_ALLOW);
+}
+
 void report_watch(struct report *report)
 {
 	if (report->still_open.expire)
@@ -144,6 +166,8 @@ void report_end(struct report *report)
 {
 	struct summary *summary = &report->tenancy->tenant->summary;
 	write_record(report);
+	if (report->verdict == POLICY_DENY)
+		docket_note_denial(report->tenancy->tenant->docket, &report->record);
 	if (report->verdict != POLICY_ALLOW)
 		summary_add(summary, report->verdict == POLICY_DENY ? SUMMARY_DENIED : SUMMARY_AUDITED,
 			    &report->record);

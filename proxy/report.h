@@ -49,6 +49,12 @@ static inline bool report_address_holds(struct report *report)
 	       report_still_holds(report, &connection_access(report->connection)->decision);
 }
 
+/* Logs that it waits for a reviewer. What becomes of it is a record of its own. */
+void report_hold(struct report *report);
+
+/* Suggests a rule for a connection that was not HTTP, or learns one. */
+void report_suggest_host(const struct report *report);
+
 void report_end(struct report *report);
 
 /* Ends it without a record, unless report_watch has led to one. */

@@ -30,10 +30,12 @@ struct settings *settings_import(const json_t *document, struct error *err)
 	settings->generation = ++generation;
 	settings->limits = import_limits(json_object_get(document, "limits"));
 	settings->sentry = sentry_terms_import(json_object_get(document, "sentinel"));
-	const json_t *ceiling = json_object_get(document, "ceiling");
+	const json_t *ceiling = json_object_get(document, "ceiling"),
+		     *boundary = json_object_get(document, "boundary");
 	const char *roots = json_string_value(json_object_get(document, "roots"));
 	if (gateways_import(&settings->gateways, json_object_get(document, "gateways"), err) &&
 	    (settings->tls = tls_new(slice_of_string(roots), err)) &&
+	    (!boundary || (settings->boundary = policy_import(boundary, err))) &&
 	    (!ceiling || (settings->ceiling = policy_import(ceiling, err))))
 		return settings;
 	settings_release(settings);
@@ -46,8 +48,8 @@ void settings_release(struct settings *settings)
 		return;
 	tls_free(settings->tls);
 	gateways_free(&settings->gateways);
-	if (settings->ceiling)
-		policy_free(settings->ceiling);
+	policy_free(settings->ceiling);
+	policy_free(settings->boundary);
 	free(settings);
 }
 

@@ -13,14 +13,14 @@ struct settings {
 	_Atomic unsigned references;
 	uint32_t generation;
 	struct tls *tls;
-	struct policy *ceiling; /* may be NULL */
+	struct policy *ceiling, *boundary; /* may be NULL */
 	struct limits limits;
 	struct gateways gateways;
 	struct sentry_terms sentry;
 };
 
 /* A confined proxy opens no file, so it is given their contents, all optional:
- * {"roots": PEM, "ceiling": an exported policy, "limits": {each member of struct limits},
+ * {"roots": PEM, "ceiling" and "boundary": exported policies, "limits": {each member of struct limits},
  * "gateways": as for gateways_import, "sentinel": as for sentry_terms_import}. */
 struct settings *settings_import(const json_t *document, struct error *err);
 void settings_release(struct settings *settings);

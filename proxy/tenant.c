@@ -137,6 +137,7 @@ static void tenant_init(struct tenant *tenant, const struct workforce *workforce
 	tenant->close.run = on_close;
 	tenant->adoption.run = on_adoption;
 	tenant->adopted = terms->adopted;
+	tenant->docket = terms->docket;
 	tenant->open_tenancies = workforce->count;
 	pthread_mutex_init(&tenant->lock, NULL);
 	summary_init(&tenant->summary);

@@ -5,6 +5,7 @@
 #include "audit/summary.h"
 #include "credstore/keyring.h"
 #include "proxy/authority.h"
+#include "proxy/docket.h"
 #include "proxy/redirects.h"
 #include "proxy/tenancy.h"
 
@@ -19,6 +20,7 @@ struct tenant {
 	char *name, *labels;
 	struct keyring *keyring; /* NULL without credentials */
 	struct authority *authority;
+	struct docket *docket;
 	struct summary summary;
 	struct redirects redirects;
 	struct usage usage;
@@ -50,6 +52,7 @@ struct tenant_terms {
 	struct keyring_grants grants;
 	struct rulebook *rulebook;
 	enum tenant_mode mode;
+	struct docket *docket;             /* outlives the tenant */
 	struct slice key;                  /* from which the CA and the placeholders derive */
 	int handoff_socket, broker_socket; /* taken, even on failure; the second may be -1 */
 	struct task *adopted;              /* runs whenever all changes so far hold on every worker */

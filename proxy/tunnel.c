@@ -58,6 +58,10 @@ static void end_report(struct tunnel *tunnel)
 
 static void finish(struct tunnel *tunnel, enum link_ending ending)
 {
+	bool has_spoken = tunnel->server && (tunnel->is_screened || tunnel->server->bytes_received);
+	if (has_spoken && tunnel->report.verdict == POLICY_ALLOW &&
+	    tunnel->report.ruling->access.own.unlisted.code)
+		report_suggest_host(&tunnel->report);
 	end_report(tunnel);
 	link_close(tunnel->client, ending);
 	link_close(tunnel->server, ending);

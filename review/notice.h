@@ -12,8 +12,22 @@ struct notice {
 	json_t *details;   /* for webhooks and commands; may be NULL */
 };
 
-/* Reads one item of the `notices` list in a configuration. */
+enum notice_format { NOTICE_WEBHOOK = 1, NOTICE_SLACK, NOTICE_TEAMS, NOTICE_PAGERDUTY, NOTICE_COMMAND };
+
+/* One item of the `notices` list in a configuration. */
+struct notice_target {
+	const struct conf_node *node;
+	enum notice_format type;
+	struct slice url, secret_file, command;
+	struct conf_list events; /* of int: choices */
+};
+
 extern const struct conf_type notice_target_type;
+
+/* Whether it has what its type needs. */
+MUST_CHECK bool notice_check_target(const struct notice_target *target, struct error *err);
+
+bool notice_is_wanted(struct conf_list targets, const char *event);
 
 /* Sends it to each of `targets` that wants this event, which can take half a minute each. One that fails does
  * not spare the others. Not for a confined process. */

@@ -13,6 +13,7 @@ from harness import NODE, REPOSITORY
 from harness.keys import Keys
 from harness.network import Network
 from harness.postern import Postern
+from harness.review import Reviewer
 from harness.serve import Serve
 from harness.util import NODE_MODULES
 from lab import seal
@@ -141,3 +142,8 @@ def person(binary, sealed, ca, dns):
 def serve(postern, ca):
     """serve(**config) starts a shared proxy as the user of `postern`."""
     return lambda **config: Serve(postern, ca, **config).start()
+
+
+@pytest.fixture
+def review(postern):
+    return Reviewer(postern)

@@ -1,0 +1,175 @@
+#include "review/clerk.h"
+
+#include "common/clock.h"
+#include "policy/bundle.h"
+#include "sandbox-setup/streams.h"
+
+#include <limits.h>
+#include <sys/wait.h>
+
+enum { NOTICES_A_MINUTE = 30 };
+
+/* NULL for what has no lasting name, such as a pipe. */
+static json_t *real_path(const char *path)
+{
+	char real[PATH_MAX];
+	return path && realpath(path, real) ? json_string(real) : NULL;
+}
+
+static bool add_boundary(json_t *terms, const char *path, struct error *err)
+{
+	AUTO(policy_bundle_freep) struct policy_bundle *bundle = policy_bundle_new();
+	if (!bundle)
+		return error_memory(err);
+	if (!policy_bundle_add_file(bundle, path, err) || !policy_bundle_finish(bundle, true, err))
+		return error_prefix(err, "cannot load the boundary");
+	json_object_set_new(terms, "boundary_file", real_path(path));
+	return json_object_set_new(terms, "boundary", policy_bundle_export(bundle)) == 0 || error_memory(err);
+}
+
+bool clerk_open(struct clerk *clerk, const struct clerk_wishes *wishes, struct error *err)
+{
+	const struct review_settings *settings = &clerk->settings;
+	*clerk = (struct clerk){ .arena = arena_with_limit(64 * MIB),
+				 .announced = json_object(),
+				 .learned = json_array() };
+	if (wishes->asks && wishes->learned)
+		return error_invalid(err, "--ask and --learn exclude each other");
+	if (!review_settings_load(&clerk->settings, wishes->settings, &clerk->arena, err))
+		return false;
+	if (wishes->boundary)
+		clerk->settings.boundary = slice_of_string(wishes->boundary);
+	json_auto_t *learned = real_path(wishes->learned);
+	if (wishes->learned &&
+	    !(clerk->learned_path =
+		      learned ? arena_string(&clerk->arena, slice_of_string(json_string_value(learned)))
+			      : NULL))
+		return error_invalid(err, "--learn needs a file to write, which %s is not", wishes->learned);
+	clerk->terms = json_pack("{si si si sI sI sI sI so*}", "leniency",
+				 wishes->learned ? POLICY_LEARNS
+				 : wishes->asks  ? POLICY_ASKS
+						 : POLICY_STRICT,
+				 "proposals", wishes->proposals ? wishes->proposals : settings->proposals,
+				 "on_timeout", settings->holds.on_timeout, "hold_seconds",
+				 (json_int_t)settings->hold_seconds, "most_holds",
+				 (json_int_t)settings->holds.max_pending, "auto_after",
+				 (json_int_t)settings->holds.auto_approve.after, "auto_seconds",
+				 (json_int_t)settings->auto_seconds, "file", real_path(wishes->policy));
+	if (!clerk->terms || !clerk->announced || !clerk->learned)
+		return error_memory(err);
+	return !settings->boundary.len ||
+	       add_boundary(clerk->terms, (const char *)settings->boundary.at, err);
+}
+
+void clerk_close(struct clerk *clerk)
+{
+	review_store_close(&clerk->store);
+	json_decref(clerk->terms);
+	json_decref(clerk->announced);
+	json_decref(clerk->learned);
+	arena_free(&clerk->arena);
+}
+
+static bool may_notify(struct clerk *clerk)
+{
+	uint64_t now_ms = clock_coarse_ms();
+	if (!clerk->notices_this_minute || now_ms - clerk->minute_ms >= 60000) {
+		clerk->minute_ms = now_ms;
+		clerk->notices_this_minute = 0;
+	}
+	if (++clerk->notices_this_minute == NOTICES_A_MINUTE + 1)
+		report("no more notices are sent this minute; see `postern review list`");
+	return clerk->notices_this_minute <= NOTICES_A_MINUTE;
+}
+
+/* The launcher stands in for the workload, so it must not wait for a server. A grandchild needs no reaping.
+ */
+void clerk_notify(struct clerk *clerk, const struct notice *notice)
+{
+	if (!notice_is_wanted(clerk->settings.notices, notice->event) || !may_notify(clerk))
+		return;
+	pid_t child = fork();
+	if (child) {
+		if (child > 0)
+			TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+		return;
+	}
+	struct error err;
+	setsid();
+	streams_release();
+	streams_close_others(NULL, 0);
+	if (fork() == 0 && !notice_send(clerk->settings.notices, notice, &err))
+		report("%s", err.cause);
+	_exit(EXIT_SUCCESS);
+}
+
+static void announce(struct clerk *clerk, const char *sandbox, const char *event, const json_t *item)
+{
+	bool is_hold = json_says(item, "kind", "hold");
+	const char *id = json_text_at(item, "id"), *verb = is_hold ? "waits to send" : "was denied";
+	json_auto_t *title = json_sprintf(
+		"%s%s in %s %s %s to %s:%d", strcmp(event, "escalation") == 0 ? "Nobody has answered: " : "",
+		json_text_at(item, "binary"), sandbox, strcmp(event, "proposal") == 0 ? "asks to send" : verb,
+		json_text_at(item, "summary"), json_text_at(item, "host"), (int)json_number_at(item, "port"));
+	json_auto_t *hint = json_sprintf("postern review show %s", id);
+	/* Queries, bodies and arguments stay on this machine. */
+	json_auto_t *details = json_copy((json_t *)item);
+	json_object_del(details, "samples");
+	json_object_del(details, "fingerprint");
+	if (!title || !hint)
+		return;
+	/* Once only, as the terminal is the workload's. */
+	if (is_hold && !clerk->has_hinted)
+		report("%s; decide in another terminal, with `%s`", json_string_value(title),
+		       json_string_value(hint));
+	clerk->has_hinted |= is_hold;
+	clerk_notify(clerk, &(struct notice){ event, id, sandbox, json_string_value(title),
+					      json_string_value(hint), details });
+}
+
+static bool is_muted(struct clerk *clerk, const char *id)
+{
+	struct error err;
+	json_auto_t *decisions = review_store_decisions(&clerk->store, &err);
+	return json_says(review_store_verdict(decisions, id), "action", "mute");
+}
+
+static void hear_of(struct clerk *clerk, const char *sandbox, const json_t *item)
+{
+	const char *id = json_text_at(item, "id");
+	if (json_says(item, "kind", "learned")) {
+		json_array_append(clerk->learned, json_object_get(item, "entry"));
+	} else if (json_says(item, "kind", "suggestion") && !json_object_get(clerk->announced, id)) {
+		json_object_set_new(clerk->announced, id, json_true());
+		if (notice_is_wanted(clerk->settings.notices, "suggestion") && !is_muted(clerk, id))
+			announce(clerk, sandbox, "suggestion", item);
+	}
+}
+
+void clerk_hear(void *context, const json_t *news)
+{
+	struct clerk *clerk = context;
+	const char *sandbox = json_text_at(json_object_get(news, "sandbox"), "name");
+	struct error err;
+	if (!review_store_news(&clerk->store, news, &err) && !clerk->has_failed) {
+		clerk->has_failed = true;
+		report("suggestions and decisions are not being kept: %s", err.cause);
+	}
+	clerk->has_dropped |= json_number_at(news, "dropped") > 0;
+	JSON_EACH (item, json_object_get(news, "suggestions"))
+		hear_of(clerk, sandbox, item);
+	JSON_EACH (event, json_object_get(news, "events"))
+		if (!json_says(event, "event", "decision"))
+			announce(clerk, sandbox, json_text_at(event, "event"),
+				 json_object_get(event, "item"));
+}
+
+bool clerk_finish(struct clerk *clerk, struct error *err)
+{
+	if (!clerk->learned_path)
+		return true;
+	return learn_write(clerk->learned_path, clerk->learned, err) &&
+	       (!clerk->has_dropped ||
+		error_limit(err, "the job made more different requests than can be learned, so %s lacks some",
+			    clerk->learned_path));
+}
