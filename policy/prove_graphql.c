@@ -99,7 +99,7 @@ static void group_by_rule(struct search *s, struct conf_list fields, struct aren
 				continue;
 			if (!group) {
 				group = arena_array(arena, 1, sizeof *group);
-				if (!prover_check(s->p, group && table_put(groups, key, group)))
+				if (!prover_check(s->p, group && table_put(groups, key, group)) || !group)
 					return;
 				PUSH(s->p, arena, order, struct conf_list *, group);
 			}
