@@ -92,8 +92,11 @@ void policy_prove(const struct policy *policy, const struct policy *boundary, st
 	*proof = (struct proof){ .arena = PROVER_ARENA };
 	options.max_steps = options.max_steps ? options.max_steps : PROOF_DEFAULT_STEPS;
 	options.max_excesses = size_max(options.max_excesses, 1);
-	struct prover p = { .own.policy = policy,
-			    .boundary.policy = boundary,
+	/* What only leniency lets through is no part of the rules. */
+	struct policy strict[] = { *policy, *boundary };
+	strict[0].leniency = strict[1].leniency = POLICY_STRICT;
+	struct prover p = { .own.policy = &strict[0],
+			    .boundary.policy = &strict[1],
 			    .proof = proof,
 			    .options = options,
 			    .last = &proof->excesses,

@@ -97,8 +97,9 @@ static void add_use(struct search *s, const struct rule_in_play *play, size_t po
 
 static bool deny_alike(const struct search *s, const struct rule_in_play *a, const struct rule_in_play *b)
 {
-	return a->endpoint == b->endpoint && slice_equal(a->rule->method, b->rule->method) &&
-	       matchers_of(s, a).count == 1 && matchers_of(s, b).count == 1;
+	return a->endpoint == b->endpoint && a->asks == b->asks &&
+	       slice_equal(a->rule->method, b->rule->method) && matchers_of(s, a).count == 1 &&
+	       matchers_of(s, b).count == 1;
 }
 
 /* Under audit, the boundary's deny rules are avoided too: they would let through what an allow rule fails on.

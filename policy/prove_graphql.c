@@ -54,12 +54,15 @@ static bool takes(const struct search *s, const struct side *side, struct conf_l
 	AUTO(arena_free) struct arena arena = PROVER_ARENA;
 	struct graphql_operation operation = s->operation;
 	struct policy_decision decision = { 0 };
+	struct policy_request held;
 	struct slice type, name;
 	operation.fields = fields.items;
 	operation.field_count = fields.count;
 	prover_spend(s->p, 10 + fields.count * (1 + side->scope->count));
+	side->scope->holdable = s->probe->trial.has_message ? NULL : &held;
 	scope_judge_operations(side->scope, &(struct graphql_request){ .operations = &operation, .count = 1 },
 			       &arena, (struct operation_verdict){ &decision, &type, &name, NULL });
+	side->scope->holdable = NULL;
 	return decision.verdict;
 }
 

@@ -43,6 +43,7 @@ static size_t wider_settings(const struct trial_result *own, const struct trial_
 	size_t count = 0;
 #define NOTE(key, is_wider) (settings[count] = #key, count += (is_wider))
 #define NOTE_FLAG(key) NOTE(key, a->key && !b->key)
+	NOTE(ask, boundary->is_asked && !own->is_asked);
 	NOTE(network_middlewares, boundary->body_replaced && !own->body_replaced);
 	NOTE(credential_binding, a->provider.len && !slice_equal(a->provider, b->provider));
 	NOTE(credential_signing,
@@ -60,7 +61,7 @@ static size_t wider_settings(const struct trial_result *own, const struct trial_
 	return count;
 }
 
-enum { MAX_SETTINGS = 9 };
+enum { MAX_SETTINGS = 10 };
 
 static void keep_trial(struct prover *p, struct trial *trial)
 {

@@ -143,8 +143,9 @@ static bool is_simple(const struct policy_endpoint *e)
 
 static bool only_adds_to(const struct policy_endpoint *e, const struct policy_endpoint *other)
 {
-	bool only_adds = is_simple(e) && !e->deny_rules.count && e->inspected == other->inspected &&
-			 slice_equal(e->host, other->host) && e->public_only == other->public_only;
+	bool only_adds = is_simple(e) && !e->deny_rules.count && !e->has_ask_rule &&
+			 e->inspected == other->inspected && slice_equal(e->host, other->host) &&
+			 e->public_only == other->public_only;
 	CONF_EACH (const struct policy_allow, item, e->rules)
 		only_adds &= !item->allow.query.count && !glob_check(item->allow.path, GLOB_PATH);
 	return only_adds;

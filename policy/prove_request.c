@@ -32,6 +32,10 @@ struct conf_list prover_find_rules(struct prover *p, struct arena *arena, enum r
 				add_hits(p, arena, play, allow, key, &rules);
 			if (deny->kind == kind)
 				add_hits(p, arena, play, deny, key, &rules);
+			play.asks = true;
+			if (deny->kind == kind)
+				add_hits(p, arena, play, kind == RULE_HTTP ? &e->http_ask : &e->message_ask,
+					 key, &rules);
 		}
 	prover_spend(p, rules.count);
 	return rules;
@@ -206,6 +210,15 @@ static void prove_methods(struct prover *p, const struct probe *probe, struct co
 	prove_method(p, unusual, slice_of_string(other), rules);
 }
 
+static void doubt_audited_asks(struct prover *p)
+{
+	const struct policy_scope *own = p->own.scope;
+	for (size_t i = 0; own->audits && i < own->count; i++)
+		if (own->endpoints[i].endpoint->has_ask_rule && own->endpoints[i].endpoint->deny_rules.count)
+			prover_doubt(p,
+				     "an endpoint under `enforcement: audit` has both `ask` and deny rules");
+}
+
 static void prove_target(struct prover *p, struct probe probe, struct slice target)
 {
 	AUTO(arena_free) struct arena arena = PROVER_ARENA;
@@ -228,6 +241,7 @@ static void prove_target(struct prover *p, struct probe probe, struct slice targ
 	if (prover_spend(p, 1) && (p->own.scope->chosen || !p->own.connection.inspected)) {
 		struct conf_list rules = prover_find_rules(p, &arena, RULE_HTTP, p->own.scope->target.path);
 		p->rules_in_play = endpoints + rules.count;
+		doubt_audited_asks(p);
 		probe.trial.has_request = true;
 		probe.trial.target = target;
 		prove_methods(p, &probe, rules, &arena);
@@ -261,6 +275,7 @@ void prove_requests(struct prover *p, const struct probe *probe)
 			splitter_add(&splitter, e->rule_scope);
 			splitter_add(&splitter, e->http_allow.by_key);
 			splitter_add(&splitter, e->http_deny.by_key);
+			splitter_add(&splitter, e->http_ask.by_key);
 		}
 	struct conf_list paths = splitter_split(&splitter, SHAPE_PATH);
 	CONF_EACH (struct slice, path, paths)

@@ -17,7 +17,7 @@ enum { STEP_PARTS = 32 };
 struct side {
 	const struct policy *policy;
 	struct policy_connection connection;
-	const struct policy_scope *scope; /* for the current path; NULL if requests are not read */
+	struct policy_scope *scope; /* for the current path; NULL if requests are not read */
 };
 
 enum prover_pace {
@@ -142,6 +142,7 @@ struct rule_in_play {
 	const struct policy_rule *rule;
 	const struct policy_endpoint *endpoint;
 	bool is_own, denies;
+	bool asks;          /* which matches as denying does */
 	bool is_for_stream; /* it has a say only in what follows an upgrade */
 };
 

@@ -70,6 +70,7 @@ static void add_particulars(struct buffer *out, const struct probe *probe)
 static const char *consequence(const char *setting)
 {
 	static const char *const phrases[][2] = {
+		{ "ask", "without waiting for a reviewer" },
 		{ "protocol", "with no check of the TLS server name" },
 		{ "max_body_bytes", "with a longer body" },
 		{ "network_middlewares", "with keys that are not redacted" },

@@ -88,7 +88,8 @@ static void judge_request(const struct trial *trial, const struct policy_connect
 		policy_judge_body(&request, trial->body, arena);
 	*result = (struct trial_result){ request.decision, explains ? policy_nearest_rule(&request) : NULL,
 					 request.target,   request.body_replaced,
-					 request.body,     request.credentials };
+					 request.body,     request.credentials,
+					 request.is_asked };
 	if (!(trial->has_message || trial->has_bytes) || !request.decision.verdict)
 		return;
 	if (!http_message_upgrades(&message)) {
@@ -99,7 +100,8 @@ static void judge_request(const struct trial *trial, const struct policy_connect
 	struct policy_message judged;
 	policy_judge_message(&request, trial->has_message, trial->message, arena, &judged);
 	*result = (struct trial_result){ judged.decision, NULL,        request.target,
-					 judged.replaced, judged.text, request.credentials };
+					 judged.replaced, judged.text, request.credentials,
+					 request.is_asked };
 }
 
 void trial_run_on(const struct policy_connection *connection, const struct trial *trial, bool explains,

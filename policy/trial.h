@@ -30,6 +30,7 @@ struct trial_result {
 	bool body_replaced;
 	struct slice body;
 	const struct policy_credentials *credentials; /* of a request that goes through; else NULL */
+	bool is_asked;                                /* an `ask` rule holds it */
 };
 
 /* The result borrows from the arena and the policy. */

@@ -100,6 +100,8 @@ WIDER = {
     "query": (search("a*"), search("*"), r"\?q=x"),
     "repeated parameter": (search("a", "b"), search({"any": ["a", "b"]}), r"\?q=.&q=. "),
     "deny rule": (rest("* /**", deny_rules=[{"method": "PUT", "path": "/k/*"}]), rest("* /**"), "PUT /k/x"),
+    "ask": (api(protocol="rest", rules=[*rules("GET /**"), {"ask": {"method": "GET", "path": "/k"}}]), rest("GET /**"),
+            "GET /k .* without waiting"),
     "audit": (rest("GET /a"), rest("GET /a", enforcement="audit"), "only logs"),
     "WebSocket": (api(protocol="websocket", access="read-only"), api(protocol="websocket", access="full"), "binary"),
     "tool": (tools({"tool": "get_a"}), tools({"tool": "get_*"}), "the tool get_"),

@@ -79,7 +79,7 @@ static void write_rule(struct buffer *out, enum style style, const uint16_t *g)
 	buffer_add_byte(out, '}');
 }
 
-static void write_rules(struct buffer *out, enum style style, const struct endpoint_genes *e)
+static void write_rules(struct buffer *out, enum style style, const struct endpoint_genes *e, bool may_ask)
 {
 	if (style <= GRAPHQL && e->own[8] % 3 == 0) {
 		buffer_printf(out, ", access: %s", OF(e->own[9], "read-only", "read-write", "full"));
@@ -87,7 +87,7 @@ static void write_rules(struct buffer *out, enum style style, const struct endpo
 		buffer_printf(out, ", rules: [%s",
 			      style == GRAPHQL_SOCKET ? "{allow: {method: GET, path: /**}}, " : "");
 		for (int i = 0; i <= e->own[9] % ALLOWS; i++) {
-			buffer_add_string(out, "{allow: ");
+			buffer_add_string(out, e->own[11 + i] % 8 || !may_ask ? "{allow: " : "{ask: ");
 			write_rule(out, style, e->rules[i]);
 			buffer_add_string(out, "}, ");
 		}
@@ -138,7 +138,7 @@ static void write_endpoint(struct buffer *out, const uint16_t *top, const struct
 			      OF(e->own[4], "", "", "", "", ", path: /a/**", ", path: /a", ", path: '/*'"),
 			      top[3] % 6 ? "" : ", enforcement: audit",
 			      options_of(style, e->own[5] % 4 ? top[4] : e->own[6]));
-		write_rules(out, style, e);
+		write_rules(out, style, e, top[3] % 6 || e->own[10] % 4 < 2);
 	}
 	buffer_add_string(out, "}\n");
 }
@@ -359,7 +359,8 @@ static bool find_by_sampling(const struct specimen *pair, struct buffer *found)
 			continue;
 		style = trial.has_request ? tried : style;
 		struct trial_result boundary = judge(pair + 1, &trial, &arena);
-		if (!boundary.decision.verdict || (boundary.body_replaced && !own.body_replaced)) {
+		if (!boundary.decision.verdict || (boundary.is_asked && !own.is_asked) ||
+		    (boundary.body_replaced && !own.body_replaced)) {
 			trial_write_input(&trial, found);
 			return true;
 		}
