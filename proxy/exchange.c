@@ -1,5 +1,7 @@
 #include "proxy/exchange.h"
 
+#include "inspect/target.h"
+
 #define ARENA_LIMIT (4 * MIB)
 
 /* Once the response is complete, for what the client is still sending. */
@@ -193,9 +195,8 @@ void exchange_malformed(struct leg *leg, const struct error *err)
 	}
 	bool is_judged = exchange->is_judged;
 	if (!is_judged) {
-		struct slice target = exchange->request.head.target;
 		report->record.method = exchange->request.head.method;
-		slice_cut(&target, '?', &report->record.path);
+		report->record.path = target_bare_path(exchange->request.head.target);
 	}
 	if (!connection_is_allowed(exchange->connection)) {
 		exchange_answer(exchange, DENIAL_POLICY, 403);
