@@ -15,7 +15,7 @@ master_process off;
 pid nginx.pid;
 events {{ worker_connections 4096; }}
 http {{
-    log_format json escape=json '{{"method":"$request_method","target":"$request_uri","status":$status,'
+    log_format json escape=json '{{"method":"$request_method","target":"$request_uri","path":"$uri","status":$status,'
         '"protocol":"$server_protocol","connection":$connection,"authorization":"$http_authorization"}}';
     access_log access.log json;
     client_max_body_size 0;
@@ -51,8 +51,8 @@ class Nginx(Process):
 
     def requests(self, at_least=0):
         """The access log, as dicts. nginx logs after it replies, so say how many lines to wait for."""
-        wait_until(lambda: self._log.read_text().count("\n") >= at_least)
-        return [json.loads(line) for line in self._log.read_text().splitlines()]
+        wait_until(lambda: self._log.read_bytes().count(b"\n") >= at_least)
+        return [json.loads(line) for line in self._log.read_text(errors="replace").splitlines()]
 
 
 class NodeServer(Process):
