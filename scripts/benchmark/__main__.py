@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab import seal
 
-from . import idle, latency, launch, log, policy, pool, prove, scale, throughput
+from . import build, idle, latency, launch, log, policy, pool, prove, scale, throughput
 from .bed import Bed
 
 WORKLOADS: dict[str, Callable[[Bed], None]] = {
@@ -25,6 +25,7 @@ WORKLOADS: dict[str, Callable[[Bed], None]] = {
     "idle": idle.measure,
     "scale": scale.measure,
     "launch": launch.measure,
+    "build": build.measure,
     "log": log.measure,
     "policy": policy.measure,
     "prove": prove.measure,
