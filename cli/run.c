@@ -57,6 +57,7 @@ static bool open_on_proxy(struct run_options *options, struct proxy_client *prox
 		.requires_sentinel = options->supervision.sentinel.is_required,
 		.review = options->clerk.terms,
 		.hear = clerk_hear,
+		.hear_finding = clerk_hear_finding,
 		.listener = &options->clerk,
 	};
 	return proxy_client_open(proxy, &order, grant, err);

@@ -22,6 +22,7 @@ struct proxy_client {
 	json_t *welcome, *grant;
 	bool owes_note, must_stop;
 	void (*hear)(void *listener, const json_t *news);
+	void (*hear_finding)(void *listener, json_t *finding);
 	void *listener;
 
 	/* Only for a shared proxy */
@@ -129,6 +130,7 @@ bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *
 				  "labels", order->labels, "sentinel", "quarantine", order->quarantines,
 				  "required", order->requires_sentinel, "review", order->review);
 	client->hear = order->hear;
+	client->hear_finding = order->hear_finding;
 	client->listener = order->listener;
 	client->grant = place_order(client, err);
 	if (!client->socket_path)
@@ -213,19 +215,22 @@ static enum proxy_wish retry(struct proxy_client *client)
 	return client->must_stop ? PROXY_STOP : PROXY_FREEZE;
 }
 
-static void show_finding(const json_t *message)
+static void pass_on_finding(const struct proxy_client *client, json_t *finding)
 {
-	for (struct slice rest = slice_of_string(control_text(message, "finding")), line; rest.len;) {
-		slice_cut(&rest, '\n', &line);
-		report("%.*s", SLICE_ARGS(line));
-	}
+	if (!finding)
+		return;
+	report("finding %s: %s", control_text(finding, "id"), control_text(finding, "reason"));
+	if (json_object_get(finding, "advice"))
+		report("%s", control_text(finding, "advice"));
+	if (client->hear_finding)
+		client->hear_finding(client->listener, finding);
 }
 
 /* Passes on any news for review. Returns whether the message was a `state`. */
 static bool note_state(struct proxy_client *client, json_t *message)
 {
 	static const char *const kept[] = { "revision", "policy", "frozen" };
-	show_finding(message);
+	pass_on_finding(client, json_object_get(message, "finding"));
 	if (client->hear && json_object_get(message, "review"))
 		client->hear(client->listener, json_object_get(message, "review"));
 	if (!control_is(message, "state"))

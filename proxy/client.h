@@ -41,6 +41,7 @@ struct sandbox_order {
 	/* All may be NULL. See desk.h for the terms and the news. */
 	json_t *review;
 	void (*hear)(void *listener, const json_t *news);
+	void (*hear_finding)(void *listener, json_t *finding); /* as proxy/quarantine.h has it; may be NULL */
 	void *listener;
 };
 

@@ -30,7 +30,7 @@ struct lease {
 	struct list waiters;
 	struct task adopted, closed;
 	struct task alarm;
-	json_t *untold_finding; /* lines for the launcher to show; may be NULL */
+	json_t *untold_finding; /* for the launcher; may be NULL */
 };
 
 /* Answers `ready` once traffic can be served. */

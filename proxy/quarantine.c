@@ -1,16 +1,14 @@
 #include "proxy/quarantine.h"
 
-static json_t *word_for_launcher(const struct lease *lease, const struct finding *finding, const char *reason)
+static json_t *advise(const struct lease *lease, const struct finding *finding)
 {
 	const char *name = lease->tenant->name;
-	struct slice id = audit_id_slice(&finding->id);
 	if (!finding->quarantines || lease->is_closing)
-		return json_sprintf("finding %.*s: %s", SLICE_ARGS(id), reason);
+		return NULL;
 	return json_sprintf(
-		"finding %.*s: %s\nthe sandbox is quarantined: see `postern events %s`, then `postern "
-		"stop %s` or, %s, `postern resume %s`",
-		SLICE_ARGS(id), reason, name, name,
-		finding->is_by_proxys_terms ? "as an administrator" : "if all is well", name);
+		"the sandbox is quarantined: see `postern events %s`, then `postern stop %s` or, %s, "
+		"`postern resume %s`",
+		name, name, finding->is_by_proxys_terms ? "as an administrator" : "if all is well", name);
 }
 
 void quarantine_on_alarm(struct task *task)
@@ -19,10 +17,13 @@ void quarantine_on_alarm(struct task *task)
 	struct finding finding;
 	if (!sentry_take_finding(&lease->tenant->sentry, &finding))
 		return;
-	AUTO(freep) char *own_reason = finding.reason;
-	const char *reason = own_reason ? own_reason : finding.code;
+	AUTO(freep) char *reason = finding.reason;
 	json_decref(lease->untold_finding);
-	lease->untold_finding = word_for_launcher(lease, &finding, reason);
+	lease->untold_finding =
+		json_pack("{ss% ss ss si ss sb so*}", "id", finding.id.text, sizeof finding.id.text,
+			  "sandbox", lease->tenant->name, "code", finding.code, "score", finding.score,
+			  "reason", reason ? reason : finding.code, "quarantined", finding.quarantines,
+			  "advice", advise(lease, &finding));
 	if (finding.quarantines)
 		lease_freeze(lease, finding.is_by_proxys_terms ? FROZEN_BY_ADMIN : FROZEN_BY_OWNER);
 	else

@@ -86,7 +86,9 @@ static bool may_notify(struct clerk *clerk)
  */
 void clerk_notify(struct clerk *clerk, const struct notice *notice)
 {
-	if (!notice_is_wanted(clerk->settings.notices, notice->event) || !may_notify(clerk))
+	/* Findings are few, and a workload must not be able to use up their share. */
+	if (!notice_is_wanted(clerk->settings.notices, notice->event) ||
+	    (strcmp(notice->event, "finding") != 0 && !may_notify(clerk)))
 		return;
 	pid_t child = fork();
 	if (child) {
@@ -162,6 +164,18 @@ void clerk_hear(void *context, const json_t *news)
 		if (!json_says(event, "event", "decision"))
 			announce(clerk, sandbox, json_text_at(event, "event"),
 				 json_object_get(event, "item"));
+}
+
+void clerk_hear_finding(void *clerk, json_t *finding)
+{
+	const char *id = json_text_at(finding, "id"), *sandbox = json_text_at(finding, "sandbox");
+	json_auto_t *title = json_sprintf(
+		"%s %s: %s", sandbox, json_object_get(finding, "advice") ? "is quarantined" : "looks hostile",
+		json_text_at(finding, "reason"));
+	json_auto_t *hint = json_sprintf("postern why %s", id);
+	if (title && hint)
+		clerk_notify(clerk, &(struct notice){ "finding", id, sandbox, json_string_value(title),
+						      json_string_value(hint), finding });
 }
 
 bool clerk_finish(struct clerk *clerk, struct error *err)

@@ -38,6 +38,9 @@ void clerk_close(struct clerk *clerk);
 /* For a sandbox's order: `news` is from desk_take_news. Failures are told on standard error. */
 void clerk_hear(void *clerk, const json_t *news);
 
+/* The same for one of the sentinel's findings. */
+void clerk_hear_finding(void *clerk, json_t *finding);
+
 /* Once the proxy has said its last. */
 MUST_CHECK bool clerk_finish(struct clerk *clerk, struct error *err);
 

@@ -124,6 +124,18 @@ def test_a_finding_is_logged_and_shown_once_and_freezes_nothing(postern):
     assert json.loads(exported)["class_uid"] == 2004
 
 
+def test_a_finding_sends_a_notice(postern):
+    postern.expects_findings = True
+    told = postern.write(postern.directory / "told", "")
+    target = {"type": "command", "command": f'printf "%s\\n" "$POSTERN_NOTICE" >> {told}'}
+    settings = postern.write(postern.directory / "review.yaml", {"notices": [target]})
+    result = postern.run(HOSTILE, options=["--review", settings, "--name", "box"])
+    notice = json.loads(wait_until(told.read_text))
+    assert (notice["event"], notice["id"], notice["details"]["score"]) == ("finding", result.log.one()["id"], 20)
+    assert notice["title"].startswith("box looks hostile: score 20")
+    assert "init_module" in postern.cli(*notice["hint"].split()[1:], "--log", postern.directory / "log-1.jsonl").ok()
+
+
 @as_each_user
 def test_a_hostile_script_is_quarantined_until_resumed(postern, net):
     postern.expects_findings = True
