@@ -7,13 +7,13 @@
 #include <stdio.h>
 #include <yaml.h>
 
-enum { MAX_HEIGHT = 64, FEW_KEYS = 16 };
+enum { MAX_HEIGHT = 64, FEW_KEYS = 16, BUILT_IN_TAG_HANDLES = 2 };
 #define MAX_WEIGHT (2 * CONF_MAX_TEXT)
 
 struct loader {
 	yaml_parser_t parser;
 	yaml_event_t event;
-	struct slice text;
+	struct slice text, unread;
 	const char *source;
 	struct arena *arena;
 	struct table anchors;
@@ -69,11 +69,37 @@ static const char *syntax_hint(const struct loader *l)
 		       : "";
 }
 
+/* libyaml compares each %TAG with all before it, and copies its prefix for each use: both take quadratic
+ * time. */
+static bool has_tag_directive(const struct loader *l)
+{
+	if (l->event.type == YAML_DOCUMENT_START_EVENT)
+		return l->event.data.document_start.tag_directives.start != NULL;
+	return l->parser.tag_directives.top - l->parser.tag_directives.start > BUILT_IN_TAG_HANDLES;
+}
+
+/* No event comes until the directives end, so a long run of them is stopped here. */
+static int read_text(void *loader, unsigned char *bytes, size_t size, size_t *len)
+{
+	struct loader *l = loader;
+	struct slice piece = slice_first(l->unread, size);
+	l->unread = slice_after(l->unread, piece.len);
+	*len = piece.len;
+	if (piece.len)
+		memcpy(bytes, piece.at, piece.len);
+	return !has_tag_directive(l);
+}
+
 static bool next_event(struct loader *l)
 {
 	const yaml_parser_t *p = &l->parser;
 	yaml_event_delete(&l->event);
-	if (yaml_parser_parse(&l->parser, &l->event))
+	bool is_parsed = yaml_parser_parse(&l->parser, &l->event);
+	if (has_tag_directive(l)) {
+		struct conf_node start = place_of(l, l->event.start_mark);
+		return conf_error(l->err, &start, "%%TAG directives are not supported");
+	}
+	if (is_parsed)
 		return true;
 	if (!p->problem)
 		return error_memory(l->err);
@@ -276,6 +302,7 @@ const struct conf_node *conf_parse(struct slice text, const char *source, struct
 	AUTO(loader_close)
 	struct loader l = {
 		.text = text,
+		.unread = text,
 		.source = arena_string(arena, slice_of_string(source)),
 		.arena = arena,
 		.pending = buffer_with_limit(2 * MAX_WEIGHT * sizeof(void *)),
@@ -292,7 +319,7 @@ const struct conf_node *conf_parse(struct slice text, const char *source, struct
 		return NULL;
 	}
 	const struct conf_node *root = empty;
-	yaml_parser_set_input_string(&l.parser, text.len ? text.at : SLICE_EMPTY.at, text.len);
+	yaml_parser_set_input(&l.parser, read_text, &l);
 	return load_stream(&l, &root) ? root : NULL;
 }
 

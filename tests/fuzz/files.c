@@ -23,6 +23,7 @@ static void check_node(const struct conf_node *node)
 
 FUZZ_TARGET(yaml,
 	    SEED("\xef\xbb\xbf---\r\na: &x [1, 0x2, 3.5, ~, true, \"\\u00e9\"]\r\nb: *x\r\nc: |\r\n  d\r\n"),
+	    SEED("%YAML 1.1\n%TAG !a! b\n--- !a!c d"),
 	    SEED("- &m {a: !!str 1}\n- <<: *m\n  ? b\n  : >-\n   c\n...\n"))
 {
 	const struct conf_node *document = conf_parse(in, "input", &fuzz_arena, &fuzz_err);

@@ -93,6 +93,16 @@ TEST(depth_and_aliases_are_bounded)
 	assert_refused(load(repeated("#", CONF_MAX_TEXT + 1)), "a long text", "larger than 4 MiB");
 }
 
+TEST(tag_directives_are_refused_however_many_there_are)
+{
+	struct buffer many = buffer_with_limit(CONF_MAX_TEXT);
+	for (int i = 0; i < 200000; i++)
+		buffer_printf(&many, "%%TAG !a%d! b\n", i);
+	assert_refused(load(string_of(contents_of(&many))), "many directives", "%TAG");
+	assert_refused(load("%TAG !! a\n--- !!b {}"), "one directive", "%TAG");
+	assert_accepted(load("%YAML 1.1\n--- {name: a}"), "a version");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -101,6 +111,7 @@ int main(void)
 		cmocka_unit_test(errors_give_their_place_and_cause),
 		cmocka_unit_test(a_repeated_key_is_found_among_many),
 		cmocka_unit_test(depth_and_aliases_are_bounded),
+		cmocka_unit_test(tag_directives_are_refused_however_many_there_are),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
