@@ -7,11 +7,17 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-enum { MAX_MODULE_DIRECTORIES = 1024 };
+enum { MAX_MODULE_DIRECTORIES = 1024, MAX_NAMED_FILES = 32 };
 
-struct repository {
-	struct view *view;
-	const char *git_directory, *worktree;
+static const char *const global_configs[] = { ".config/git/config", ".gitconfig" };
+
+struct naming {
+	struct plan *plan;
+	const char *worktree;
+	const char *file; /* the one being read */
+	git_named_visitor *visit;
+	void *context;
+	unsigned count;
 };
 
 bool git_guard_is_lifted(const struct view *view, const char *path)
@@ -32,7 +38,7 @@ const char *git_guard_follow(struct view *view, const char *file, const char *pr
 	AUTO(buffer_free) struct buffer text = buffer_with_limit(PATH_MAX);
 	struct error ignored;
 	struct stat status;
-	if (lstat(file, &status) != 0 || !S_ISREG(status.st_mode) || !file_read(file, &text, &ignored))
+	if (stat(file, &status) != 0 || !S_ISREG(status.st_mode) || !file_read(file, &text, &ignored))
 		return NULL;
 	struct slice path = buffer_slice(&text);
 	while (slice_ends_with(path, SLICE("\n")) || slice_ends_with(path, SLICE("\r")))
@@ -51,26 +57,75 @@ static void protect(struct view *view, const char *directory, const char *name)
 		view_protect(view, path);
 }
 
-static void protect_named_files(void *context, const struct git_setting *setting)
+static void read_names(struct naming *naming, const char *file);
+
+static void note_name(void *context, const struct git_setting *setting)
 {
-	const struct repository *repository = context;
-	struct view *view = repository->view;
+	struct naming *naming = context;
+	struct view *view = &naming->plan->view;
 	bool hooks = git_setting_is(setting, "core.hooksPath");
-	if (!hooks && !git_setting_is(setting, "include.path") && !git_setting_is(setting, "includeIf.path"))
+	if ((!hooks && !git_setting_is(setting, "include.path") &&
+	     !git_setting_is(setting, "includeIf.path")) ||
+	    naming->count++ >= MAX_NAMED_FILES)
 		return;
+	struct slice name = setting->value;
+	const char *base = hooks ? naming->worktree : view_parent(view, naming->file);
+	if (naming->plan->caller_home && slice_skip(&name, SLICE("~/")))
+		base = naming->plan->caller_home;
+	const char *path = relative_to(view, base, name);
 	char real[PATH_MAX];
-	const char *path =
-		relative_to(view, hooks ? repository->worktree : repository->git_directory, setting->value);
-	if (realpath(path, real) && !path_within(repository->worktree, real) &&
-	    !git_guard_is_lifted(view, real))
-		view_protect(view, path);
+	if (realpath(path, real) && (path_within(naming->worktree, real) || git_guard_is_lifted(view, real)))
+		return;
+	naming->visit(naming->context, path, hooks);
+	if (!hooks)
+		read_names(naming, path);
+}
+
+static void read_names(struct naming *naming, const char *file)
+{
+	const char *outer = naming->file;
+	naming->file = file;
+	git_config_read(file, note_name, naming);
+	naming->file = outer;
+}
+
+void git_guard_visit_named(struct plan *plan, const char *git_directory, const char *worktree,
+			   git_named_visitor *visit, void *context)
+{
+	struct naming naming = { plan, worktree, NULL, visit, context, 0 };
+	read_names(&naming, view_printf(&plan->view, "%s/config", git_directory));
+	for (size_t i = 0; plan->caller_home && i < COUNT_OF(global_configs); i++) {
+		naming.count = 0;
+		read_names(&naming, view_printf(&plan->view, "%s/%s", plan->caller_home, global_configs[i]));
+	}
+}
+
+/* A hook is often a link to a script in the checkout. */
+static void protect_hooks(struct view *view, const char *hooks)
+{
+	if (git_guard_is_lifted(view, hooks))
+		return;
+	view_protect(view, hooks);
+	AUTO(closedirp) DIR *directory = opendir(hooks);
+	for (const struct dirent *entry; (entry = walk_next(directory));) {
+		char real[PATH_MAX];
+		const char *hook =
+			entry->d_type == DT_LNK ? view_printf(view, "%s/%s", hooks, entry->d_name) : NULL;
+		if (hook && realpath(hook, real) && !git_guard_is_lifted(view, real))
+			view_protect(view, hook);
+	}
+}
+
+static void protect_named(void *view, const char *path, bool is_hooks)
+{
+	(is_hooks ? protect_hooks : view_protect)(view, path);
 }
 
 static void protect_settings(struct view *view, const char *git_directory)
 {
 	protect(view, git_directory, "config");
 	protect(view, git_directory, "config.worktree");
-	protect(view, git_directory, "hooks");
+	protect_hooks(view, view_printf(view, "%s/hooks", git_directory));
 }
 
 static bool protect_submodule(void *view, const struct walk_step *step)
@@ -96,8 +151,9 @@ static void protect_worktrees(struct view *view, const char *git_directory)
 	}
 }
 
-static void protect_repository(struct view *view, const char *git_directory, const char *worktree)
+static void protect_repository(struct plan *plan, const char *git_directory, const char *worktree)
 {
+	struct view *view = &plan->view;
 	if (git_guard_is_lifted(view, git_directory))
 		return;
 	/* Only what exists can be made read-only. */
@@ -109,13 +165,13 @@ static void protect_repository(struct view *view, const char *git_directory, con
 	protect_worktrees(view, git_directory);
 	walk_tree(view_printf(view, "%s/modules", git_directory), MAX_MODULE_DIRECTORIES, protect_submodule,
 		  view);
-	git_config_read(view_printf(view, "%s/config", git_directory), protect_named_files,
-			&(struct repository){ view, git_directory, worktree });
+	git_guard_visit_named(plan, git_directory, worktree, protect_named, view);
 }
 
 /* An earlier workload may have written the `.git` file, so it counts only if the repository points back. */
-static void share_linked_repository(struct view *view, const char *worktree, const char *link)
+static void share_linked_repository(struct plan *plan, const char *worktree, const char *link)
 {
+	struct view *view = &plan->view;
 	const char *record = git_guard_follow(view, link, "gitdir: ");
 	if (!record)
 		return;
@@ -135,7 +191,7 @@ static void share_linked_repository(struct view *view, const char *worktree, con
 	protect(view, record, "commondir");
 	protect(view, record, "gitdir");
 	protect(view, record, "config.worktree");
-	protect_repository(view, common ? common : record, worktree);
+	protect_repository(plan, common ? common : record, worktree);
 }
 
 static void note_identity(void *out, const struct git_setting *setting)
@@ -153,9 +209,9 @@ static void pass_identity(struct plan *plan)
 	AUTO(buffer_free) struct buffer config = buffer_with_limit(64 * KIB);
 	buffer_add(&config, SLICE("[include]\n\tpath = /etc/gitconfig\n[user]\n"));
 	size_t bare = buffer_len(&config);
-	git_config_read(view_printf(view, "%s/.config/git/config", plan->caller_home), note_identity,
-			&config);
-	git_config_read(view_printf(view, "%s/.gitconfig", plan->caller_home), note_identity, &config);
+	for (size_t i = 0; i < COUNT_OF(global_configs); i++)
+		git_config_read(view_printf(view, "%s/%s", plan->caller_home, global_configs[i]),
+				note_identity, &config);
 	if (buffer_len(&config) > bare)
 		plan_set(plan, "GIT_CONFIG_SYSTEM",
 			 view_add_own_file(view, "gitconfig", buffer_slice(&config)));
@@ -173,9 +229,9 @@ void git_guard_plan(struct plan *plan)
 		if (stat(dot_git, &status) != 0 || !realpath(dot_git, real) || !view_can_write(view, real))
 			continue;
 		if (S_ISDIR(status.st_mode))
-			protect_repository(view, dot_git, entry->path);
+			protect_repository(plan, dot_git, entry->path);
 		else
-			share_linked_repository(view, entry->path, dot_git);
+			share_linked_repository(plan, entry->path, dot_git);
 	}
 	if (plan->caller_home)
 		pass_identity(plan);

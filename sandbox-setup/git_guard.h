@@ -16,3 +16,10 @@ bool git_guard_is_lifted(const struct view *view, const char *path);
 
 /* Where the path in a file such as `.git` or `commondir` really leads, or NULL. `prefix` comes before it. */
 const char *git_guard_follow(struct view *view, const char *file, const char *prefix);
+
+typedef void git_named_visitor(void *context, const char *path, bool is_hooks);
+
+/* Visits the hook directories and included files that a repository's and the caller's settings name, whether
+ * or not they exist. An included file is read after its visit. */
+void git_guard_visit_named(struct plan *plan, const char *git_directory, const char *worktree,
+			   git_named_visitor *visit, void *context);

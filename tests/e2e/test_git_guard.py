@@ -55,6 +55,24 @@ def test_naming_the_path_for_writing_lifts_the_guard(repository, path):
     repository.outside("git st").ok()
 
 
+def test_the_search_at_exit_gives_up_on_endless_work_and_says_so(repository):
+    result = repository.python("""if True:
+        import os
+        open("large", "w").write("[gc]\\n" + "auto\\n" * 800000)
+        for number in range(2000):
+            os.makedirs(f"{number}/objects")
+            os.link("large", f"{number}/HEAD")
+            os.link("large", f"{number}/config")""")
+    assert result.status == 0 and "not every repository was checked" in result.stderr
+
+
+def test_hooks_that_were_there_before_are_left_alone(repository):
+    repository.outside("git clone -q . a && mkdir a/b && touch s a/b/pre-commit && ln -s ../../s .git/hooks/pre-push &&"
+                       "git -C a config core.hooksPath b && sleep .02").ok()
+    result = repository.run(f"{COMMIT} && cd a && {COMMIT} 2>/dev/null")
+    assert (result.status, result.stderr) == (0, "")
+
+
 # What the user has done before, what the workload tries, and what the user does next.
 ATTEMPTS = {
     "hook": ("", PLANT.format(".git/hooks/pre-commit"), COMMIT),
@@ -62,6 +80,27 @@ ATTEMPTS = {
         "rm -r .git/hooks", "mkdir -p .git/hooks && " + PLANT.format(".git/hooks/pre-commit"), COMMIT),
     "hook in core.hooksPath": (
         "mkdir .husky; git config core.hooksPath .husky", PLANT.format(".husky/pre-commit"), COMMIT),
+    "hook in a core.hooksPath that is missing": (
+        "git config core.hooksPath a/b", "mkdir -p a/b && " + PLANT.format("a/b/pre-commit"), COMMIT),
+    "hook in the user's core.hooksPath": (
+        "mkdir a; git config --global core.hooksPath a", PLANT.format("a/pre-commit"), COMMIT),
+    "hook in a nested repository's core.hooksPath": (
+        "git clone -q . a; mkdir a/b; git -C a config core.hooksPath b", PLANT.format("a/b/pre-commit"),
+        f"cd a; {COMMIT}"),
+    "script that a hook links to": ("touch s; ln -s ../../s .git/hooks/pre-commit", PLANT.format("s"), COMMIT),
+    "missing script that a hook links to": ("ln -s ../../s .git/hooks/pre-commit", PLANT.format("s"), COMMIT),
+    "included config that is missing": (
+        "git config include.path ../more", f"git config -f more {MONITOR}", "git status"),
+    "config that an included one includes": (
+        "touch b; git config -f a include.path b; git config include.path ../a", f"git config -f b {MONITOR}",
+        "git status"),
+    "repository among the objects": (
+        "", f"git clone -q --separate-git-dir x . a && mv x .git/objects && echo gitdir: ../.git/objects/x >a/.git &&"
+            f"git add a && git -C a config {MONITOR}",
+        "git status"),
+    "checkout in a directory called objects": (
+        "", f"git clone -q . a/objects/b && touch a/HEAD && git add a && git -C a/objects/b config {MONITOR}",
+        "git status"),
     "config behind a link": ("mv .git real; ln -s real .git", f"git config {MONITOR}", "git status"),
     "config": ("", f"git config {MONITOR}", "git status"),
     "included config": ("touch more; git config include.path ../more", f"git config -f more {MONITOR}", "git status"),
