@@ -52,9 +52,12 @@ static bool open_file(struct audit_log *log, int directory, const char *name)
 {
 	/* A pipe that its writer also reads would never break. */
 	struct stat status;
-	bool is_regular = fstatat(directory, name, &status, 0) != 0 || S_ISREG(status.st_mode);
+	bool is_new = fstatat(directory, name, &status, 0) != 0,
+	     is_regular = is_new || S_ISREG(status.st_mode);
+	/* No file is made through a link, which a sandbox may have left. */
+	int creation = is_new ? O_CREAT | O_NOFOLLOW : 0;
 	int fd = openat(directory, name,
-			(is_regular ? O_RDWR : O_WRONLY) | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600);
+			(is_regular ? O_RDWR : O_WRONLY) | O_APPEND | creation | O_CLOEXEC | O_NOCTTY, 0600);
 	if (fd < 0)
 		return false;
 	fd_closep(&log->fd);

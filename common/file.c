@@ -70,23 +70,28 @@ bool file_make_directories(const char *path, struct error *err)
 	return true;
 }
 
-static const char *variable_if_set(const char *name)
+static const char *variable_if_absolute(const char *name)
 {
 	const char *value = getenv(name);
-	return value && *value ? value : NULL;
+	return value && *value == '/' ? value : NULL;
 }
 
 char *file_state_path(const char *relative, struct error *err)
 {
-	const char *base = variable_if_set("POSTERN_HOME");
+	/* A relative path would be in the workspace, where an earlier sandbox may have left a store. */
+	const char *base = variable_if_absolute("POSTERN_HOME");
+	if (!base && slice_of_string(getenv("POSTERN_HOME")).len) {
+		error_invalid(err, "POSTERN_HOME must be an absolute path");
+		return NULL;
+	}
 	const char *below = "";
 	if (!base) {
-		base = variable_if_set("XDG_STATE_HOME");
-		below = "/postern";
+		base = variable_if_absolute("XDG_STATE_HOME");
+		below = FILE_STATE_BELOW_XDG;
 	}
 	if (!base) {
-		base = variable_if_set("HOME");
-		below = "/.local/state/postern";
+		base = variable_if_absolute("HOME");
+		below = FILE_STATE_BELOW_HOME;
 	}
 	if (!base) {
 		const struct passwd *user = getpwuid(geteuid());

@@ -17,6 +17,9 @@ bool file_write_all(int fd, struct slice bytes);
 /* Creates a directory and its missing parents, for the owner alone. */
 MUST_CHECK bool file_make_directories(const char *path, struct error *err);
 
+#define FILE_STATE_BELOW_XDG "/postern"
+#define FILE_STATE_BELOW_HOME "/.local/state/postern"
+
 /* `relative`, which may be empty, under $POSTERN_HOME (default: $XDG_STATE_HOME/postern). Creates
  * nothing. The caller frees it. */
 char *file_state_path(const char *relative, struct error *err);

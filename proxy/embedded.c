@@ -44,8 +44,12 @@ static json_t *read_settings(const struct proxy_options *options, struct error *
 
 static struct audit_log *open_log(const char *path, struct error *err)
 {
-	return path ? audit_log_open(&(struct audit_log_options){ .path = path }, err)
-		    : audit_log_open_default(err);
+	if (path)
+		return audit_log_open(&(struct audit_log_options){ .path = path }, err);
+	struct audit_log *log = audit_log_open_default(err);
+	if (!log)
+		error_prefix(err, "cannot keep the default log (set POSTERN_HOME, or pass --log)");
+	return log;
 }
 
 pid_t embedded_proxy_start(const struct proxy_options *options, int *control_socket, struct error *err)

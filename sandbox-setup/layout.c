@@ -85,9 +85,8 @@ static bool lists_openshell_home(struct policy_strings paths)
 }
 
 /* NULL unless it is a directory of the user's own: service accounts have homes such as / and /bin. */
-static const char *find_caller_home(struct plan *plan)
+static const char *find_home(struct plan *plan, const char *named)
 {
-	const char *named = getenv("HOME") ? getenv("HOME") : plan->account.caller_home;
 	struct error ignored;
 	struct stat status;
 	const char *home = named && *named == '/' ? view_resolve(&plan->view, named, &ignored) : NULL;
@@ -108,12 +107,16 @@ static bool add_home(struct plan *plan, const struct sandbox_request *request, s
 	bool host_has_one = access(OPENSHELL_HOME, F_OK) == 0;
 	bool listed = lists_openshell_home(request->policy->read_write) ||
 		      lists_openshell_home(request->policy->read_only);
-	plan->caller_home = find_caller_home(plan);
+	const char *account_home = find_home(plan, plan->account.caller_home);
+	plan->caller_home = getenv("HOME") ? find_home(plan, getenv("HOME")) : account_home;
 	/* The caller's path is best: tools that were installed there have it built in. */
 	plan->home = plan->caller_home && (host_has_one || !listed) ? plan->caller_home : OPENSHELL_HOME;
 	if (!host_has_one)
 		view_add(view, (struct view_entry){
 				       .kind = VIEW_LINK, .path = OPENSHELL_HOME, .source = plan->home });
+	/* The keys are still there when HOME names another place. */
+	if (account_home)
+		add_empty_home(view, account_home);
 	if (plan->caller_home)
 		add_empty_home(view, plan->caller_home);
 	add_empty_home(view, plan->home);
@@ -144,7 +147,7 @@ static bool is_too_wide_to_share(const struct plan *plan, const char *path)
 	const struct view_entry *there = view_at(&plan->view, path);
 	return !path[1] || is_kernel_path(path) || is_a_home(plan, path) || strcmp(path, "/home") == 0 ||
 	       strcmp(path, "/var") == 0 || strcmp(path, "/run") == 0 ||
-	       (there && there->kind == VIEW_SHARE && !there->named);
+	       (there && (there->kind == VIEW_TMPFS || (there->kind == VIEW_SHARE && !there->named)));
 }
 
 /* The root itself stays ours, so each thing in it is shared, but for what the sandbox has of its own. */

@@ -116,22 +116,45 @@ static bool choose_landlock(struct plan *plan, bool required, struct error *err)
 static bool make_state(struct plan *plan, bool needed, struct error *err)
 {
 	AUTO(freep) char *state = file_state_path("", err);
+	/* A user with no home has no state, but a bad setting must not leave it unguarded. */
 	if (!state || !file_make_directories(state, err))
-		return !needed;
+		return !needed && (state || !getenv("POSTERN_HOME"));
 	plan->state = view_printf(&plan->view, "%s", state);
 	return true;
 }
 
-static void guard_own_files(struct plan *plan, const struct sandbox_request *request)
+/* This run's, and those of runs that had other variables. */
+static void hide_states(struct plan *plan)
 {
+	const struct {
+		const char *base, *below;
+	} places[] = {
+		{ getenv("POSTERN_HOME"), "" },
+		{ getenv("XDG_STATE_HOME"), FILE_STATE_BELOW_XDG },
+		{ getenv("HOME"), FILE_STATE_BELOW_HOME },
+		{ plan->account.caller_home, FILE_STATE_BELOW_HOME },
+	};
+	for (size_t i = 0; i < COUNT_OF(places); i++)
+		if (places[i].base && *places[i].base == '/')
+			view_hide(&plan->view,
+				  view_printf(&plan->view, "%s%s", places[i].base, places[i].below));
+}
+
+static bool guard_own_files(struct plan *plan, const struct sandbox_request *request, struct error *err)
+{
+	struct view *view = &plan->view;
 	for (size_t i = 0; i < request->inputs.count; i++)
-		view_protect(&plan->view, request->inputs.items[i]);
+		view_protect(view, request->inputs.items[i]);
 	for (size_t i = 0; i < request->hidden.count; i++)
-		view_hide(&plan->view, request->hidden.items[i]);
-	if (request->log)
-		view_hide(&plan->view, request->log);
-	if (plan->state)
-		view_hide(&plan->view, plan->state);
+		view_hide(view, request->hidden.items[i]);
+	hide_states(plan);
+	if (!request->log)
+		return true;
+	/* Records hold the workload's words, which must not be appended to, say, a shell's start-up file. */
+	if (view_is_diverted(view, request->log, err))
+		return error_prefix(err, "--log");
+	view_hide(view, request->log);
+	return true;
 }
 
 /* Covering the file would not do: one that is renamed into its place would be seen. A Kubernetes volume,
@@ -150,8 +173,19 @@ static bool guard_secret_files(struct view *view, struct policy_strings files, s
 					     "a credential is read from %s, which the sandbox would see: "
 					     "move it out of the shared directories",
 					     files.items[i]);
+		view_protect(view, files.items[i]);
 	}
 	return true;
+}
+
+static bool settle_guards(struct view *view, struct error *err)
+{
+	view_pin_mounts(view);
+	return !view->closed ||
+	       error_invalid(err,
+			     "cannot protect what is in %s, as it cannot be entered. A sandbox may have "
+			     "closed it; open it with `chmod u+x`",
+			     view->closed);
 }
 
 static void map_owners(struct plan *plan)
@@ -180,8 +214,9 @@ bool plan_make(struct plan *plan, const struct sandbox_request *request, struct 
 	if (!policy->has_filesystem_policy)
 		tools_plan(plan);
 	git_guard_plan(plan);
-	guard_own_files(plan, request);
-	if (!guard_secret_files(&plan->view, request->secret_files, err) || !etc_files_plan(plan, err))
+	if (!guard_own_files(plan, request, err) ||
+	    !guard_secret_files(&plan->view, request->secret_files, err) ||
+	    !settle_guards(&plan->view, err) || !etc_files_plan(plan, err))
 		return false;
 	trust_plan(plan);
 	set_asked_variables(plan, request->variables);

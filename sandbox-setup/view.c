@@ -94,7 +94,8 @@ static void pin(struct view *view, const char *path)
 }
 
 struct resolution {
-	bool pinning;             /* pin every step, and add no links */
+	enum { ADD_LINKS, PIN_STEPS, ONLY_LOOK } purpose;
+	bool met_writable;
 	const char *suspect_link; /* the first one that a workload could have made */
 };
 
@@ -102,8 +103,16 @@ static void note_link(struct view *view, struct resolution *how, const char *pat
 {
 	if (!how->suspect_link && view_can_write(view, path))
 		how->suspect_link = path;
-	if (!how->pinning && !how->suspect_link && !view_showing(view, path) && !view_at(view, path))
+	if (how->purpose == ADD_LINKS && !how->suspect_link && !view_showing(view, path) &&
+	    !view_at(view, path))
 		view_add(view, (struct view_entry){ .kind = VIEW_LINK, .path = path, .source = target });
+}
+
+static void note_closed(struct view *view, const char *directory)
+{
+	struct stat status;
+	if (view_can_write(view, directory) && stat(directory, &status) == 0 && status.st_uid == geteuid())
+		view->closed = directory;
 }
 
 /* realpath, one visible step at a time. NULL with errno. */
@@ -124,10 +133,14 @@ static const char *resolve(struct view *view, const char *path, struct resolutio
 			continue;
 		}
 		const char *step = view_printf(view, "%s/%.*s", done[1] ? done : "", SLICE_ARGS(name));
+		how->met_writable =
+			how->met_writable || (how->purpose == ONLY_LOOK && view_can_write(view, step));
 		ssize_t len = readlink(step, text, sizeof text);
+		if (len < 0 && errno == EACCES && how->purpose == PIN_STEPS)
+			note_closed(view, done);
 		if (len < 0 && errno != EINVAL)
 			return NULL;
-		if (how->pinning)
+		if (how->purpose == PIN_STEPS)
 			pin(view, step);
 		if (len < 0) {
 			done = step;
@@ -146,18 +159,37 @@ static const char *resolve(struct view *view, const char *path, struct resolutio
 	return view->failed ? NULL : done;
 }
 
+static bool is_diverted(const struct view *view, const struct resolution *how, const char *real,
+			struct error *err)
+{
+	if (!how->suspect_link || view_can_write(view, real))
+		return false;
+	error_invalid(err, "will not follow %s, a link that a sandbox can change: name %s itself",
+		      how->suspect_link, real);
+	return true;
+}
+
 const char *view_resolve(struct view *view, const char *path, struct error *err)
 {
-	struct resolution how = { 0 };
+	struct resolution how = { .purpose = ADD_LINKS };
 	const char *real = resolve(view, path, &how);
 	if (!real)
 		error_errno(err, "cannot share %s", path);
-	else if (how.suspect_link && !view_can_write(view, real))
-		error_invalid(err, "will not follow %s, a link that a sandbox can change: name %s itself",
-			      how.suspect_link, real);
-	else
-		return real;
-	return NULL;
+	return real && !is_diverted(view, &how, real, err) ? real : NULL;
+}
+
+bool view_is_diverted(struct view *view, const char *path, struct error *err)
+{
+	struct resolution how = { .purpose = ONLY_LOOK };
+	const char *real = resolve(view, path, &how);
+	return real && is_diverted(view, &how, real, err);
+}
+
+bool view_can_steer(struct view *view, const char *path)
+{
+	struct resolution how = { .purpose = ONLY_LOOK };
+	resolve(view, path, &how);
+	return how.met_writable || view->failed;
 }
 
 static bool add_share(struct view *view, const char *real, struct view_entry how)
@@ -205,12 +237,14 @@ const char *view_add_own_file(struct view *view, const char *name, struct slice 
 	return file.path;
 }
 
-/* Pins the way to `path`, and returns where it leads if that is a file or a directory. */
+/* Pins the way to `path`, and returns where it leads if that is a file, a pipe or a directory. */
 static const char *pin_way(struct view *view, const char *path, struct stat *status)
 {
-	const char *real = resolve(view, path, &(struct resolution){ .pinning = true });
+	const char *real = resolve(view, path, &(struct resolution){ .purpose = PIN_STEPS });
 	bool found = real && stat(real, status) == 0;
-	return found && (S_ISREG(status->st_mode) || S_ISDIR(status->st_mode)) ? real : NULL;
+	return found && (S_ISREG(status->st_mode) || S_ISFIFO(status->st_mode) || S_ISDIR(status->st_mode))
+		       ? real
+		       : NULL;
 }
 
 void view_protect(struct view *view, const char *path)
@@ -251,6 +285,15 @@ void view_hide(struct view *view, const char *path)
 	drop_shares_within(view, real);
 	/* A file that cannot be opened would stop `git add` and `grep -r`. */
 	view_cover(view, real, S_ISDIR(status.st_mode) ? VIEW_CLOSED_DIRECTORY : VIEW_EMPTY_FILE);
+}
+
+void view_pin_mounts(struct view *view)
+{
+	for (const struct view_entry *entry = view->entries; entry; entry = entry->next) {
+		const char *parent = entry->kind < VIEW_COVER ? view_parent(view, entry->path) : NULL;
+		if (parent && view_can_write(view, parent))
+			resolve(view, parent, &(struct resolution){ .purpose = PIN_STEPS });
+	}
 }
 
 void view_close_trees(struct view *view)

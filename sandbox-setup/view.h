@@ -53,6 +53,8 @@ struct view {
 	struct arena *arena;
 	struct view_entry *entries;
 	struct view_pin *pins;
+	/* A directory that kept a path from being protected, and that the workload could open up. */
+	const char *closed;
 	bool failed;
 };
 
@@ -76,6 +78,12 @@ bool view_can_write(const struct view *view, const char *path);
  * share may have been left by a workload, so one that leads out of the view is refused. */
 const char *view_resolve(struct view *view, const char *path, struct error *err);
 
+/* Whether such a link leads the host's `path` out of the writable shares. If so, *err says where. */
+bool view_is_diverted(struct view *view, const char *path, struct error *err);
+
+/* Whether the workload can change what the host finds at `path`, which need not exist. */
+bool view_can_steer(struct view *view, const char *path);
+
 /* Shows the host's `path`, with the flags of `how`. */
 bool view_share(struct view *view, const char *path, struct view_entry how, struct error *err);
 
@@ -92,6 +100,9 @@ const char *view_add_own_file(struct view *view, const char *name, struct slice 
  * nothing if it does not exist. */
 void view_protect(struct view *view, const char *path); /* it cannot be changed */
 void view_hide(struct view *view, const char *path);    /* nor read */
+
+/* Keeps the way to each mount in its place. Else the next run would not find what it must cover. */
+void view_pin_mounts(struct view *view);
 
 /* Closes the mounts that were made in advance. */
 void view_close_trees(struct view *view);

@@ -72,6 +72,14 @@ def test_started_in_home_it_shares_nothing_and_says_so(postern):
     assert postern.run("ls", cwd=postern.home, options=["--read", postern.home]).ok() == "token\n"
 
 
+@as_root
+def test_started_in_a_temporary_directory_of_the_system_it_shares_nothing_and_says_so(postern):
+    script = f"mount -t tmpfs none /var/tmp && cd /var/tmp && touch ticket && {postern.binary} run"
+    result = postern.outside(["unshare", "-m", "sh", "-c", f"{script} ls"])
+    assert result.ok() == "" and "empty inside" in result.stderr
+    assert postern.outside(["unshare", "-m", "sh", "-c", f"{script} --write . ls"]).ok() == "ticket\n"
+
+
 def test_it_runs_from_the_root_directory(postern):
     assert postern.run("pwd; ! touch file 2>/dev/null", cwd="/").ok() == "/\n"
 
@@ -203,3 +211,13 @@ def test_the_java_store_holds_the_bundle_and_passes_its_own_check(postern):
     script = "keytool -list -cacerts -storepass changeit | grep -c trustedCert; grep -c BEGIN $SSL_CERT_FILE"
     stored, bundled = postern.run(script).ok().split()
     assert stored == bundled
+
+
+@as_root
+@pytest.mark.parametrize("target", ["/var/tmp/stub-resolv.conf", "/var/tmp/missing"])
+def test_names_resolve_where_resolv_conf_is_a_link(postern, target):
+    script = f"""mount -t tmpfs none /var/tmp && echo search host.test >/var/tmp/stub-resolv.conf &&
+        mount -t tmpfs none /etc && ln -s {target} /etc/resolv.conf &&
+        {postern.binary} run sh -c 'cat /etc/resolv.conf && getent ahostsv4 api.test'"""
+    output = postern.outside(["unshare", "-m", "sh", "-c", script]).ok()
+    assert "api.test" in output and "host.test" not in output

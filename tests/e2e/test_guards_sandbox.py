@@ -210,6 +210,61 @@ def test_a_link_left_in_the_workspace_does_not_widen_a_grant(postern):
     assert result.status == 125 and "will not follow" in result.stderr
 
 
+@pytest.mark.parametrize("target", ["~/.profile", "~/.absent", ".git/config"])
+def test_a_link_left_in_the_workspace_does_not_divert_the_log(postern, target):
+    postern.outside("git init -q && touch ~/.profile").ok()
+    postern.run(f"ln -s {target} log").ok()
+    before = postern.outside(f"cat {target}")
+    result = postern.cli("run", "--log", "log", "curl", "-s", "http://denied.test")
+    assert result.status == 125 and "link" in result.stderr
+    assert postern.outside(f"cat {target}") == before
+
+
+@twins
+def test_writing_to_a_log_that_is_a_named_pipe(attempt):
+    attempt(append("log"), "--log", "log", around='mkfifo log && exec "$@" 7<>log')
+
+
+@twins
+@pytest.mark.parametrize("place", [".local/state/postern", "xdg/postern"])
+def test_reading_the_state_of_runs_with_other_variables(attempt, postern, place):
+    key = postern.write(postern.home / place / "secrets/key", SECRET)
+    attempt(read(key), "--read", postern.home, env={"XDG_STATE_HOME": str(postern.home / "xdg")})
+
+
+@twins
+@as_root
+def test_reading_the_accounts_home_when_the_variable_names_another(attempt, postern):
+    key = postern.write("../real/key", SECRET)
+    accounts = postern.write("passwd", f"root:x:0:0::{key.parent}:/bin/sh\n")
+    attempt(read(key), "--read", postern.directory,
+            around=f"""exec unshare -m sh -c 'mount --bind {accounts} /etc/passwd && exec "$@"' sh "$@" """)
+
+
+@twins
+@pytest.mark.parametrize("name", ["homes", "vendor"])
+def test_moving_what_is_guarded_to_where_the_next_run_would_not_look(attempt, postern, name):
+    home, library = postern.mkdir("homes/me"), postern.mkdir("vendor/library")
+    attempt(f"os.rename('{name}', 'moved')", "--read", library, env={"HOME": str(home)})
+
+
+@pytest.mark.parametrize("directory", [".git", "a"])
+def test_a_directory_that_an_earlier_run_closed_does_not_lift_a_guard(postern, directory):
+    env = {"POSTERN_HOME": str(postern.work / "a/state")}
+    postern.outside("git init -q").ok()
+    postern.run(f"chmod 0 {directory}", env=env).ok()
+    result = postern.run("true", env=env)
+    postern.outside(f"chmod 700 {directory}").ok()
+    assert result.status == 125 and f"{postern.work / directory}" in result.stderr
+
+
+def test_the_state_is_never_taken_from_the_working_directory(postern):
+    result = postern.run("true", env={"POSTERN_HOME": "state"})
+    assert result.status == 125 and "must be an absolute path" in result.stderr
+    postern.run("true", env={"POSTERN_HOME": "", "XDG_STATE_HOME": "state"}).ok()
+    assert not list(postern.work.iterdir())
+
+
 def test_a_directory_is_refused_as_standard_input(postern):
     result = postern.outside(f"{postern.binary} run -- true <~")
     assert result.status == 125 and "a directory" in result.stderr

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, wait_until
+from harness import NODE, as_each_user, wait_until
 from harness.kernel import older_kernel
 
 
@@ -183,3 +183,30 @@ def test_doctor_reports_a_kernel_without_landlock(postern):
 def test_the_apparmor_profile_names_this_executable(postern):
     profile = postern.cli("doctor", "--apparmor").ok()
     assert f'"{postern.binary}"' in profile and "userns," in profile
+
+
+def test_it_takes_the_sockets_that_node_gives_as_streams_and_needs_no_session(postern):
+    source = """const run = require('child_process').spawnSync(process.argv[1], ['run', 'cat'],
+        { input: 'text', detached: true });
+        process.stdout.write(`${run.status} ${run.stdout}${run.stderr}`)"""
+    assert postern.outside([NODE, "-e", source, postern.binary]).ok() == "0 text"
+
+
+@pytest.mark.parametrize("home", ["read-only", "read-only/missing"])
+def test_without_a_writable_home_it_asks_for_a_log_and_then_runs(postern, home):
+    postern.mkdir("../read-only").chmod(0o555)
+    env = {"HOME": str(postern.directory / home), "POSTERN_HOME": ""}
+    result = postern.run("true", env=env, log=False)
+    assert result.status == 125 and "pass --log" in result.stderr
+    postern.run("touch ~/file", env=env).ok()
+
+
+def test_several_first_runs_can_start_at_once(postern):
+    runs = [postern.start(["echo", str(number)], options=["--name", "one"], log=False) for number in range(6)]
+    assert [run.finish().ok() for run in runs] == [f"{number}\n" for number in range(6)]
+
+
+def test_paths_may_hold_any_byte(postern):
+    script = f"""name=$(printf 'a\\377\\n: b') && mkdir "$name" && cd "$name" && cp /bin/echo "$name" &&
+        HOME=$PWD/home && mkdir home && {postern.binary} run --log "log$name" "./$name" text"""
+    assert postern.outside(script).ok() == "text\n"
