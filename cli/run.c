@@ -6,6 +6,7 @@
 #include "proxy/client.h"
 #include "sandbox-setup/streams.h"
 
+#include <limits.h>
 #include <sys/prctl.h>
 
 static bool list_secret_files(struct run_options *options, struct error *err)
@@ -63,13 +64,31 @@ static bool open_on_proxy(struct run_options *options, struct proxy_client *prox
 	return proxy_client_open(proxy, &order, grant, err);
 }
 
+/* A credential's command runs outside, again and again, while the workload runs. */
+static bool narrow_path(const struct wallet *wallet, struct sandbox *sandbox, struct error *err)
+{
+	size_t kept = 0;
+	struct slice rest = slice_of_string(getenv("PATH")), entry;
+	while (rest.len && wallet_broker_socket(wallet) >= 0) {
+		char directory[PATH_MAX];
+		slice_cut(&rest, ':', &entry);
+		if (slice_starts_with(entry, SLICE("/")) &&
+		    slice_to_string(entry, directory, sizeof directory) &&
+		    !sandbox_can_steer(sandbox, directory))
+			kept++;
+		else if (!wallet_drop_from_path(wallet, kept, err))
+			return false;
+	}
+	return true;
+}
+
 static bool start(struct run_options *options, struct proxy_client *proxy, struct sandbox *sandbox,
 		  struct error *err)
 {
 	/* No core file of the secrets. Any earlier, and init's id maps could not have been written. */
 	prctl(PR_SET_DUMPABLE, 0);
 	struct sandbox_grant grant;
-	if (!open_on_proxy(options, proxy, &grant, err))
+	if (!narrow_path(options->wallet, sandbox, err) || !open_on_proxy(options, proxy, &grant, err))
 		return false;
 	AUTO(fd_closep) int handoff = grant.handoff_socket;
 	return sandbox_start(sandbox, grant.ca_pem, grant.environment, handoff, err);

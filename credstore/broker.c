@@ -130,6 +130,20 @@ static void attach(struct service *service, const json_t *request)
 		     0);
 }
 
+/* In place, as setenv would free what other threads may hold. */
+static void drop_from_path(json_int_t index)
+{
+	char *path = getenv("PATH"), *entry = path;
+	for (; entry && index > 0; index--)
+		if ((entry = strchr(entry, ':')))
+			entry++;
+	const char *end = entry ? strchr(entry, ':') : NULL;
+	if (end)
+		memmove(entry, end + 1, strlen(end));
+	else if (entry)
+		*(entry == path ? entry : entry - 1) = '\0';
+}
+
 /* Takes the request. Until it is sealed, the broker keeps the terminal, where a command may ask for a
  * password. */
 static void dispatch(struct service *service, json_t *request)
@@ -141,6 +155,9 @@ static void dispatch(struct service *service, json_t *request)
 	} else if (wants(request, "seal")) {
 		service->is_sealed = true;
 		setsid();
+		json_decref(request);
+	} else if (wants(request, "unlist")) {
+		drop_from_path(json_integer_value(json_object_get(request, "index")));
 		json_decref(request);
 	} else if (worker && TEMP_FAILURE_RETRY(write(worker->queue[1], &request, sizeof request)) > 0) {
 		service->saves += is_save;
@@ -222,10 +239,20 @@ json_t *broker_ask_for_shapes(const struct broker *broker, const char *name, str
 	return ask(broker, name, "shapes", "fields", err);
 }
 
+static bool tell(const struct broker *broker, json_t *request, struct error *err)
+{
+	return channel_send(broker->socket, request, 0) ||
+	       error_errno(err, "the process that reads the credential store has failed");
+}
+
 bool broker_seal(const struct broker *broker, struct error *err)
 {
-	return channel_send(broker->socket, json_pack("{ss}", "want", "seal"), 0) ||
-	       error_errno(err, "the process that reads the credential store has failed");
+	return tell(broker, json_pack("{ss}", "want", "seal"), err);
+}
+
+bool broker_drop_from_path(const struct broker *broker, size_t index, struct error *err)
+{
+	return tell(broker, json_pack("{ss sI}", "want", "unlist", "index", (json_int_t)index), err);
 }
 
 void broker_stop(struct broker *broker)

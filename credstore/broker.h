@@ -25,5 +25,8 @@ json_t *broker_ask_for_shapes(const struct broker *broker, const char *name, str
 /* Call it before the proxy gets the socket: no other entry can be attached afterwards. */
 MUST_CHECK bool broker_seal(const struct broker *broker, struct error *err);
 
+/* Takes entry `index` off the PATH that commands get. Nothing can add one. */
+MUST_CHECK bool broker_drop_from_path(const struct broker *broker, size_t index, struct error *err);
+
 /* Lets it save a new refresh token first. Does nothing where there is no broker. */
 void broker_stop(struct broker *broker);

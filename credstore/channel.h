@@ -2,6 +2,7 @@
  *
  *   attach  is answered with the entry's "settings", or an "error".
  *   seal    ends attaching.
+ *   unlist  takes entry "index" off PATH.
  *   fresh   is answered with itself, plus "lifetime_ms" and "fields": {FIELD: {"value" or "error": TEXT}}.
  *   known   likewise, but calls no token endpoint.
  *   shapes  is like known, with each "value" replaced by a "prefix" and a "length".

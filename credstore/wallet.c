@@ -436,6 +436,11 @@ struct policy_strings wallet_files(const struct wallet *wallet)
 	return wallet->files;
 }
 
+bool wallet_drop_from_path(const struct wallet *wallet, size_t index, struct error *err)
+{
+	return broker_drop_from_path(&wallet->broker, index, err);
+}
+
 int wallet_broker_socket(const struct wallet *wallet)
 {
 	return wallet->broker.pid ? wallet->broker.socket : -1;

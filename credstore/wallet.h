@@ -49,3 +49,7 @@ int wallet_broker_socket(const struct wallet *wallet);
 /* Also ends and reaps the broker. */
 void wallet_free(struct wallet *wallet);
 DEFINE_CLEANUP(struct wallet *, wallet_free)
+
+/* Takes entry `index` off the PATH of the broker, which must exist. Call it before the proxy gets the socket.
+ */
+MUST_CHECK bool wallet_drop_from_path(const struct wallet *wallet, size_t index, struct error *err);

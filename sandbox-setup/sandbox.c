@@ -115,6 +115,11 @@ struct sandbox *sandbox_create(const struct sandbox_request *request, struct sup
 											: NULL;
 }
 
+bool sandbox_can_steer(struct sandbox *sandbox, const char *path)
+{
+	return view_can_steer(&sandbox->plan.view, path);
+}
+
 static bool connect_supervisor(struct sandbox *sandbox, int handoff, struct error *err)
 {
 	struct message message;

@@ -15,6 +15,9 @@ struct sandbox;
 struct sandbox *sandbox_create(const struct sandbox_request *request, struct supervisor_config supervision,
 			       struct job *job, struct error *err);
 
+/* Whether the workload can change what the host finds at `path`. */
+bool sandbox_can_steer(struct sandbox *sandbox, const char *path);
+
 /* Starts the command. `placeholders` is an object of strings, or NULL; `handoff` stays the caller's. */
 MUST_CHECK bool sandbox_start(struct sandbox *sandbox, struct slice authority_pem, json_t *placeholders,
 			      int handoff, struct error *err);

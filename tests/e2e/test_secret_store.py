@@ -233,6 +233,18 @@ def test_command_is_run_once_for_its_lifetime_and_shapes_the_placeholder(postern
     assert runs.read_text() == "/\n"
 
 
+@pytest.mark.parametrize("path", ["{work}/bin:{tools}:{usual}", "{tools}:{work}/a/bin:{work}/bin:{usual}",
+                                  "{usual}:{tools}:{work}/bin"])
+def test_command_is_not_taken_from_where_the_sandbox_writes(postern, keys, api, attach, path):
+    secret, ran = keys.new(), postern.home / "ran"
+    token = postern.write(keys.directory / "token", secret)
+    tool = postern.write(keys.directory / "tools/fetch", f"#!/bin/sh\nextra\ncat {token}\n", 0o755)
+    keys.store("T", "--host", "api.test", "--from-command", "fetch", "--ttl", "0")
+    sandbox = attach(env={"PATH": path.format(work=postern.work, tools=tool.parent, usual=postern.env["PATH"])})
+    assert sandbox.sh(f"mkdir bin && echo ': >{ran}' >bin/extra && chmod +x bin/extra") == ""
+    assert key_sent(sandbox, api) == secret and not ran.exists()
+
+
 @pytest.mark.parametrize("command, cause", [("exit 3", "failed with status 3"), ("true", "output is empty"),
                                             ("yes", "wrote more than")])
 def test_failing_command_stops_the_run_and_is_named(keys, attach, command, cause):
