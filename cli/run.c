@@ -64,22 +64,26 @@ static bool open_on_proxy(struct run_options *options, struct proxy_client *prox
 	return proxy_client_open(proxy, &order, grant, err);
 }
 
-/* A credential's command runs outside, again and again, while the workload runs. */
-static bool narrow_path(const struct wallet *wallet, struct sandbox *sandbox, struct error *err)
+/* The commands of credentials and of notices run outside, at times that the workload can choose. */
+static bool narrow_path(const struct run_options *options, struct sandbox *sandbox, struct error *err)
 {
+	bool has_broker = wallet_broker_socket(options->wallet) >= 0;
+	if (!getenv("PATH") || (!has_broker && !options->clerk.settings.notices.count))
+		return true;
+	AUTO(buffer_free) struct buffer path = buffer_with_limit(MIB);
 	size_t kept = 0;
-	struct slice rest = slice_of_string(getenv("PATH")), entry;
-	while (rest.len && wallet_broker_socket(wallet) >= 0) {
+	for (struct slice rest = slice_of_string(getenv("PATH")), entry; rest.len;) {
 		char directory[PATH_MAX];
 		slice_cut(&rest, ':', &entry);
 		if (slice_starts_with(entry, SLICE("/")) &&
 		    slice_to_string(entry, directory, sizeof directory) &&
 		    !sandbox_can_steer(sandbox, directory))
-			kept++;
-		else if (!wallet_drop_from_path(wallet, kept, err))
+			buffer_printf(&path, "%s%s", kept++ ? ":" : "", directory);
+		else if (has_broker && !wallet_drop_from_path(options->wallet, kept, err))
 			return false;
 	}
-	return true;
+	const char *text = buffer_string(&path);
+	return (text && setenv("PATH", text, 1) == 0) || error_memory(err);
 }
 
 static bool start(struct run_options *options, struct proxy_client *proxy, struct sandbox *sandbox,
@@ -88,7 +92,7 @@ static bool start(struct run_options *options, struct proxy_client *proxy, struc
 	/* No core file of the secrets. Any earlier, and init's id maps could not have been written. */
 	prctl(PR_SET_DUMPABLE, 0);
 	struct sandbox_grant grant;
-	if (!narrow_path(options->wallet, sandbox, err) || !open_on_proxy(options, proxy, &grant, err))
+	if (!narrow_path(options, sandbox, err) || !open_on_proxy(options, proxy, &grant, err))
 		return false;
 	AUTO(fd_closep) int handoff = grant.handoff_socket;
 	return sandbox_start(sandbox, grant.ca_pem, grant.environment, handoff, err);

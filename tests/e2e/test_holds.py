@@ -202,6 +202,14 @@ def test_notices_reach_each_kind_of_target_with_the_text_as_text(postern, net, c
     assert not any(b"hidden" in request.body for request in hooks.requests)
 
 
+def test_a_notices_command_is_not_taken_from_where_the_sandbox_writes(postern):
+    told, ran = postern.directory / "told", postern.directory / "ran"
+    settings(postern, notices=[{"type": "command", "command": f"cat > {told}", "events": ["suggestion"]}])
+    postern.run(f"mkdir bin && echo ': >{ran}' >bin/cat && chmod +x bin/cat && curl -s http://denied.test",
+                env={"PATH": f"{postern.work}/bin:{postern.env['PATH']}"}).ok()
+    assert "denied.test" in told.read_text() and not ran.exists()
+
+
 def test_notices_are_bounded_and_a_failure_does_not_show_the_url(postern):
     told = postern.directory / "told"
     settings(postern, notices=[{"type": "command", "command": f'echo "$POSTERN_NOTICE" >> {told}', "events": ["suggestion"]},
