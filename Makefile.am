@@ -43,5 +43,6 @@ include audit/build.mk
 include sandbox-setup/build.mk
 include proxy/build.mk
 include review/build.mk
+include console/build.mk
 include cli/build.mk
 include tests/fuzz/build.mk

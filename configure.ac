@@ -33,6 +33,12 @@ AC_CHECK_HEADER([xxhash.h], [], [missing="$missing libxxhash-dev"])
 # The broker loads libcurl when it needs it, so only its header is used here.
 AC_CHECK_HEADER([curl/curl.h], [], [missing="$missing libcurl4-openssl-dev"])
 AC_CHECK_HEADER([sqlite3.h], [], [missing="$missing libsqlite3-dev"])
+# So does the console with libwebsockets, whose name changes with its interface.
+PKG_CHECK_EXISTS([libwebsockets >= 4.1], [
+  lws_soname=$(objdump -p "$($CC $LDFLAGS -print-file-name=libwebsockets.so)" | sed -n 's/^ *SONAME *//p')
+])
+AS_IF([test -z "$lws_soname"], [missing="$missing libwebsockets-dev"])
+AC_DEFINE_UNQUOTED([LIBWEBSOCKETS_SONAME], ["$lws_soname"], [The libwebsockets that matches its headers])
 AC_CHECK_LIB([wslay], [wslay_event_recv], [DEPENDENCY_LIBS="$DEPENDENCY_LIBS -lwslay"],
   [missing="$missing libwslay-dev"])
 

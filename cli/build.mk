@@ -1,5 +1,6 @@
 postern_SOURCES += cli/commands.h cli/main.c
 postern_SOURCES += cli/policy.c cli/policy.h cli/policy_batch.c cli/policy_check.c cli/policy_messages.c
+postern_SOURCES += cli/console.c
 postern_SOURCES += cli/doctor.c
 postern_SOURCES += cli/run.c cli/run_options.c cli/run_options.h
 postern_SOURCES += cli/secret.c cli/secret.h cli/secret_add.c

@@ -18,6 +18,7 @@ static const struct command {
 	{ "log", command_log, "Read, follow, sum up or verify the decision log" },
 	{ "why", command_why, "Show one decision in full" },
 	{ "review", command_review, "Approve or reject what was denied or is waiting" },
+	{ "console", command_console, "Watch, review and steer in a browser" },
 	{ "serve", command_serve, "Run one proxy for many sandboxes" },
 	{ "ps", command_ps, "List running sandboxes" },
 	{ "events", command_events, "List what the sentinel has seen in a sandbox" },

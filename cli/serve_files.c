@@ -42,7 +42,9 @@ json_t *serve_files_list(struct serve_config *started, struct serve_config *now,
 		for (size_t j = 0; j < sources.count; j++)
 			is_whole = is_whole && add_path(hidden, sources.items[j]);
 	}
-	json_t *files = is_whole ? json_pack("{sO sO}", "hidden", hidden, "inputs", inputs) : NULL;
+	json_t *files = is_whole ? json_pack("{sO sO ss*}", "hidden", hidden, "inputs", inputs, "log",
+					     serve_config_path(started, started->log))
+				 : NULL;
 	if (!files)
 		error_invalid(err, "the paths of the proxy's files must be UTF-8");
 	return files;

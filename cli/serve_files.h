@@ -1,5 +1,6 @@
 /* A shared proxy's own files, which a sandbox of the same user could otherwise reach. A list of them is
- * {"hidden": [PATH...], "inputs": [PATH...]}: the first cannot be read, and the second cannot be changed. */
+ * {"hidden": [PATH...], "inputs": [PATH...]}: the first cannot be read, and the second cannot be changed.
+ * "log" is the log's path, unless that is the default. */
 #pragma once
 
 #include "cli/run_options.h"

@@ -56,6 +56,18 @@ bool ip_range_contains(const struct ip_range *range, const struct ip *ip)
 	       (!rest || (range->base.bytes[whole] ^ ip->bytes[whole]) >> (8 - rest) == 0);
 }
 
+bool ip_is_loopback(const struct ip *ip)
+{
+	return ip_is_v4(ip) ? ip->bytes[12] == IN_LOOPBACKNET
+			    : memcmp(ip->bytes, &in6addr_loopback, sizeof ip->bytes) == 0;
+}
+
+bool ip_names_loopback(struct slice host)
+{
+	struct ip ip;
+	return slice_equal_nocase(host, SLICE("localhost")) || (ip_parse(host, &ip) && ip_is_loopback(&ip));
+}
+
 bool ip_from_sockaddr(const struct sockaddr *address, struct ip *ip, uint16_t *port)
 {
 	in_port_t network_port;

@@ -31,6 +31,11 @@ const char *ip_format(const struct ip *ip, char text[IP_TEXT_SIZE]);
 MUST_CHECK bool ip_range_parse(struct slice text, struct ip_range *range);
 bool ip_range_contains(const struct ip_range *range, const struct ip *ip);
 
+bool ip_is_loopback(const struct ip *ip);
+
+/* Whether a host is "localhost" or a loopback address. */
+bool ip_names_loopback(struct slice host);
+
 /* False for other families. `port` may be NULL. */
 MUST_CHECK bool ip_from_sockaddr(const struct sockaddr *address, struct ip *ip, uint16_t *port);
 

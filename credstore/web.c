@@ -37,16 +37,11 @@ static void load(void)
 static bool is_plain_loopback(struct slice url)
 {
 	struct slice authority, host;
-	struct ip_range v4;
-	struct ip ip;
 	uint16_t port;
 	if (!slice_skip(&url, SLICE("http://")))
 		return false;
 	slice_cut(&url, '/', &authority);
-	return target_parse_authority(authority, &host, &port) &&
-	       (slice_equal(host, SLICE("localhost")) || slice_equal(host, SLICE("::1")) ||
-		(ip_parse(host, &ip) && ip_range_parse(SLICE("127.0.0.0/8"), &v4) &&
-		 ip_range_contains(&v4, &ip)));
+	return target_parse_authority(authority, &host, &port) && ip_names_loopback(host);
 }
 
 static size_t take_reply(const char *bytes, UNUSED size_t size, size_t count, void *reply)

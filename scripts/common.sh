@@ -47,6 +47,15 @@ build() (
 	fi
 )
 
+install_node_packages() (
+	cd "$root" || return
+	if [[ ! tests/node_modules/.package-lock.json -nt tests/package-lock.json ]]; then
+		# Only Claude Code needs its install script. The others would fetch headers to build optional add-ons.
+		npm ci --prefix tests --no-audit --no-fund --ignore-scripts
+		npm rebuild --prefix tests @anthropic-ai/claude-code
+	fi
+)
+
 # Runs the distribution's Python, for a program that makes network namespaces. That takes sudo where ordinary users
 # may not make them, as on Ubuntu 24.04.
 lab_python() {

@@ -27,6 +27,7 @@ WORKLOADS: dict[str, Callable[[Bed], None]] = {
     "launch": launch.measure,
     "build": build.measure,
     "log": log.measure,
+    "console": console.measure,
     "policy": policy.measure,
     "prove": prove.measure,
 }

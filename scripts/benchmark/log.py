@@ -27,11 +27,11 @@ def template(number: int) -> str:
         "duration_ms": 0.214, "v": 1}, separators=(",", ":"))[:-1]
 
 
-def write_log(path: Path) -> None:
+def write_log(path: Path, records: int) -> None:
     batch = "}\n".join(map(template, range(BATCH)))
     head = "0" * 32
     with path.open("w") as log:
-        for first in range(0, RECORDS, BATCH):
+        for first in range(0, records, BATCH):
             covered = batch % tuple(range(first, first + BATCH)) + f',"chain":"{head}:'
             head = hashlib.sha256(covered.encode()).hexdigest()[:32]
             log.write(f'{covered}{head}"}}\n')
@@ -40,7 +40,7 @@ def write_log(path: Path) -> None:
 def measure(bed: Bed) -> None:
     directory = bed.new_directory()
     log = directory / "decisions.jsonl"
-    write_log(log)
+    write_log(log, RECORDS)
 
     def seconds(reading: str) -> float:
         start = time.perf_counter()
