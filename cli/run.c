@@ -16,10 +16,7 @@ static bool list_secret_files(struct run_options *options, struct error *err)
 	for (size_t i = 0; i < files.count; i++)
 		ok = ok && run_options_append(options, all, files.items[i], err);
 	CONF_EACH (const struct notice_target, target, options->clerk.settings.notices) {
-		/* A chat's URL is its secret. */
-		const char *file = target->secret_file.len ? (const char *)target->secret_file.at
-				   : target->url.len       ? options->review.settings
-							   : NULL;
+		const char *file = notice_secret_file(target, options->review.settings);
 		ok = ok && (!file || run_options_append(options, all, file, err));
 	}
 	return ok;

@@ -131,7 +131,7 @@ int command_serve(int argc, char **argv)
 	streams_fill();
 	AUTO(serve_config_free) struct serve_config file;
 	struct server_config config = {
-		.listeners = { -1, -1 }, .launcher = -1, .porter = -1, .grants = -1, .notify = -1
+		.listeners = { -1, -1 }, .launcher = -1, .porter = -1, .grants = -1, .news = -1, .notify = -1
 	};
 	struct error err;
 	bool ok =

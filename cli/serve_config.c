@@ -7,6 +7,8 @@
 #include "credstore/encoding.h"
 #include "policy/bundle.h"
 #include "proxy/tls.h"
+#include "review/notice.h"
+#include "review/settings.h"
 
 #include <grp.h>
 #include <libgen.h>
@@ -88,6 +90,8 @@ static const struct conf_key keys[] = {
 	  .help = "A policy that all traffic must also pass" },
 	{ CONF_KEY(struct serve_config, boundary), &conf_string,
 	  .help = "A policy that every sandbox's must be proved within" },
+	{ CONF_KEY(struct serve_config, notices), CONF_LIST_OF(&notice_target_type),
+	  .help = "Whom to tell about any sandbox" },
 	{ CONF_KEY(struct serve_config, key_file), &conf_string,
 	  .help = "From which CAs and placeholders derive" },
 	{ CONF_KEY(struct serve_config, metrics), &conf_string,
@@ -131,7 +135,8 @@ bool serve_config_load(struct serve_config *config, const char *path, struct err
 	if (!copy)
 		return error_errno(err, "cannot find the folder of %s", path);
 	config->folder = dirname(copy);
-	return read_size(document, "log_rotate_size", config->log_rotate_size, &config->rotate_size, err) &&
+	return review_settings_settle_notices(config->notices, config->folder, &config->arena, err) &&
+	       read_size(document, "log_rotate_size", config->log_rotate_size, &config->rotate_size, err) &&
 	       read_size(document, "log_keep_size", config->log_keep_size, &config->keep_size, err);
 }
 

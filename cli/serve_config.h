@@ -51,6 +51,7 @@ struct serve_config {
 	struct slice socket, log, log_rotate_size, log_keep_size, upstream_ca, ceiling, boundary, key_file,
 		metrics, drain;
 	int64_t workers;
+	struct conf_list notices; /* of struct notice_target */
 	struct serve_groups groups;
 	struct serve_limits limits;
 	struct serve_sentinel sentinel;

@@ -1,6 +1,7 @@
 #include "cli/serve_files.h"
 
 #include "common/file.h"
+#include "review/notice.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -33,6 +34,8 @@ json_t *serve_files_list(struct serve_config *started, struct serve_config *now,
 			  serve_config_path(now, now->upstream_proxy.ca));
 	/* A password in the URL makes the configuration itself a secret. */
 	bool is_whole = !slice_has_byte(now->upstream_proxy.url, '@') || add_path(hidden, now->path);
+	CONF_EACH (const struct notice_target, target, now->notices)
+		is_whole = is_whole && add_path(hidden, notice_secret_file(target, now->path));
 	const struct serve_client *clients = now->explicit_proxy.clients.items;
 	for (size_t i = 0; i < now->explicit_proxy.clients.count; i++)
 		is_whole = is_whole && add_path(hidden, serve_config_path(now, clients[i].password_file)) &&

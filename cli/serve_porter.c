@@ -4,6 +4,7 @@
 #include "cli/serve_front.h"
 #include "cli/serve_grants.h"
 #include "proxy/control.h"
+#include "review/clerk.h"
 #include "sandbox-setup/streams.h"
 
 #include <errno.h>
@@ -15,7 +16,8 @@
 struct porter {
 	struct serve_config *started;
 	const char *socket_path;
-	int proxy, requests, listener;
+	int proxy, requests, news, listener;
+	struct clerk clerk;
 	struct serve_grants grants;
 	struct serve_front front, next_front; /* the second waits until the proxy has adopted its settings */
 	size_t unadopted;                     /* settings that are on their way */
@@ -58,6 +60,10 @@ static json_t *load(struct porter *porter, struct error *err)
 	serve_front_stop(&porter->next_front);
 	porter->next_front = front;
 	front = (struct serve_front){ 0 };
+	arena_free(&porter->clerk.arena);
+	porter->clerk.arena = config.arena;
+	porter->clerk.settings.notices = config.notices;
+	config.arena = arena_with_limit(0);
 	return MOVE(settings);
 }
 
@@ -90,11 +96,21 @@ static bool obey(struct porter *porter)
 	return message;
 }
 
+static bool hear_news(struct porter *porter)
+{
+	struct error err;
+	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
+	json_auto_t *news = control_receive(porter->news, &fds, &err);
+	if (news)
+		clerk_hear(&porter->clerk, news);
+	return news;
+}
+
 static bool attend(struct porter *porter)
 {
 	struct serve_lender *lenders = porter->grants.lenders;
 	size_t count = porter->grants.count;
-	AUTO(freep) struct pollfd *watched = calloc(count + 2, sizeof *watched);
+	AUTO(freep) struct pollfd *watched = calloc(count + 3, sizeof *watched);
 	if (!watched)
 		return false;
 	for (size_t i = 0; i < count; i++)
@@ -103,13 +119,16 @@ static bool attend(struct porter *porter)
 					 POLLIN, 0 };
 	watched[count] = (struct pollfd){ porter->requests, POLLIN, 0 };
 	watched[count + 1] = (struct pollfd){ porter->proxy, POLLIN, 0 };
-	if (poll(watched, count + 2, -1) < 0)
+	watched[count + 2] = (struct pollfd){ porter->news, POLLIN, 0 };
+	if (poll(watched, count + 3, -1) < 0)
 		return errno == EINTR;
 	for (size_t i = 0; i < count; i++)
 		if (watched[i].revents)
 			serve_grants_answer(&lenders[i], porter->proxy);
 	if (watched[count].revents)
 		serve_grants_ask(&porter->grants, porter->requests, porter->proxy);
+	if (watched[count + 2].revents)
+		hear_news(porter);
 	return !watched[count + 1].revents || obey(porter);
 }
 
@@ -127,9 +146,14 @@ static _Noreturn void become_porter(struct porter *porter)
 	prctl(PR_SET_NAME, "postern-porter");
 	prctl(PR_SET_DUMPABLE, 0);
 	streams_release();
-	streams_close_others((const int[]){ porter->proxy, porter->requests, porter->listener }, 3);
+	streams_close_others((const int[]){ porter->proxy, porter->requests, porter->news, porter->listener },
+			     4);
+	porter->clerk = clerk_for_all();
 	for (bool goes_on = send_settings(porter); goes_on;)
 		goes_on = attend(porter);
+	evutil_make_socket_nonblocking(porter->news);
+	while (hear_news(porter))
+		continue;
 	_exit(EXIT_SUCCESS);
 }
 
@@ -148,7 +172,9 @@ static bool fork_porter(struct porter porter, struct server_config *config, stru
 	if (!serve_front_listen(porter.started, porter.socket_path ? &porter.listener : NULL, err))
 		return false;
 	pid_t child = connect_pair(&config->porter, &porter.proxy) &&
-				      connect_pair(&config->grants, &porter.requests)
+				      connect_pair(&config->grants, &porter.requests) &&
+				      connect_pair(&config->news, &porter.news) &&
+				      evutil_make_socket_nonblocking(config->news) == 0
 			      ? fork()
 			      : -1;
 	if (child == 0)
@@ -157,6 +183,7 @@ static bool fork_porter(struct porter porter, struct server_config *config, stru
 		error_errno(err, "cannot start the process that reads the configuration");
 	fd_closep(&porter.proxy);
 	fd_closep(&porter.requests);
+	fd_closep(&porter.news);
 	fd_closep(&porter.listener);
 	return child > 0;
 }
@@ -165,7 +192,8 @@ bool serve_porter_start(struct serve_config *file, const char *socket_path, stru
 			struct error *err)
 {
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
-	const struct porter porter = { file, socket_path, .proxy = -1, .requests = -1, .listener = -1 };
+	const struct porter porter = { file,           socket_path, .proxy = -1,
+				       .requests = -1, .news = -1,  .listener = -1 };
 	json_auto_t *answer =
 		fork_porter(porter, config, err) ? control_await(config->porter, &fds, err) : NULL;
 	config->settings = json_incref(json_object_get(answer, "settings"));

@@ -7,7 +7,7 @@
 #include "policy/load.h"
 #include "policy/scope.h"
 
-enum { MOST_RULES = 64, MOST_FIELDS = 64, LONGEST_HOST = 253, LONGEST_NAME = 256 };
+enum { MOST_RULES = 64, MOST_FIELDS = 64, LONGEST_HOST = 253, LONGEST_NAME = 256, LONGEST_ENTRY = 16384 };
 
 bool draft_could_lift(const char *code)
 {
@@ -279,7 +279,8 @@ json_t *draft_entry(const struct need *need, struct arena *arena, struct slice *
 	json_auto_t *endpoint = json_pack("{so si so*}", "host", json_printable(need->host), "port",
 					  need->port, "public_only", is_internal ? NULL : json_true());
 	*arguments = d.arguments;
-	return json_object_update(endpoint, settings) == 0
+	return json_object_update(endpoint, settings) == 0 &&
+			       json_dumpb(endpoint, NULL, 0, JSON_COMPACT) <= LONGEST_ENTRY
 		       ? json_pack("{s[O] so}", "endpoints", endpoint, "binaries",
 				   draft_binaries(need->program))
 		       : NULL;
@@ -299,12 +300,13 @@ static bool has_only_keys(const json_t *object, const char *keys, struct error *
 	return true;
 }
 
+/* A route is not among the keys, as it could take requests away from an endpoint that reads more of them. */
 static bool check_proposed(json_t *endpoint, struct error *err)
 {
 	struct slice host = slice_of_string(json_text_at(endpoint, "host"));
 	bool is_internal = json_object_get(endpoint, "allowed_ips");
 	if (!has_only_keys(endpoint,
-			   "host,port,ports,protocol,enforcement,path,access,rules,deny_rules,allowed_ips,"
+			   "host,port,ports,protocol,enforcement,access,rules,deny_rules,allowed_ips,"
 			   "allow_encoded_slash,public_only",
 			   err))
 		return false;
@@ -326,7 +328,7 @@ static bool check_proposed(json_t *endpoint, struct error *err)
 
 static bool check_loads(const json_t *entry, struct error *err)
 {
-	AUTO(buffer_free) struct buffer text = buffer_with_limit(DRAFT_MAX_BODY / 4);
+	AUTO(buffer_free) struct buffer text = buffer_with_limit(LONGEST_ENTRY);
 	AUTO(policy_freep) struct policy *policy = policy_new();
 	json_auto_t *entries = json_pack("{sO}", "proposal", entry);
 	draft_write_policy(&text, entries);

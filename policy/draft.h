@@ -40,9 +40,10 @@ bool draft_is_whole_host(const json_t *entry);
 /* Its rules in a few words, such as "GET /a, POST /b". */
 json_t *draft_summary(const json_t *entry);
 
-/* [{"code", "text"}]. `has_credential` is asked of each host and port. */
-json_t *draft_risks(const json_t *entry, bool (*has_credential)(const void *, struct slice, uint16_t),
-		    const void *context);
+/* [{"code", "text"}]. `is_listed`: its protocol is that of an endpoint in the policy. `has_credential` is
+ * asked of each host and port. */
+json_t *draft_risks(const json_t *entry, bool is_listed,
+		    bool (*has_credential)(const void *, struct slice, uint16_t), const void *context);
 
 /* The start of a hash of `value` and `context`. Returns `id`, which is empty on failure. */
 const char *draft_id(const json_t *value, const char *context, char id[DRAFT_ID_SIZE]);

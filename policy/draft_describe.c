@@ -19,6 +19,12 @@ bool draft_is_whole_host(const json_t *entry)
 	return is_unread(draft_endpoint(entry));
 }
 
+static bool reads_bodies(const json_t *endpoint)
+{
+	return http_list_has(SLICE("mcp,json-rpc,graphql"),
+			     slice_of_string(json_text_at(endpoint, "protocol")));
+}
+
 static json_t *rule_in(const json_t *item)
 {
 	return json_object_get(item, json_object_get(item, "ask") ? "ask" : "allow");
@@ -49,6 +55,8 @@ json_t *draft_summary(const json_t *entry)
 				      *access ? access : "full");
 		JSON_EACH (item, json_object_get(endpoint, "rules"))
 			add_words(&text, rule_in(item));
+		if (reads_bodies(endpoint) && json_object_get(endpoint, "path"))
+			buffer_printf(&text, " at %s", json_text_at(endpoint, "path"));
 	}
 	if (buffer_len(&text) > LONGEST_SUMMARY) {
 		buffer_truncate(&text, LONGEST_SUMMARY);
@@ -62,6 +70,7 @@ enum risk {
 	RISK_PRIVATE,
 	RISK_UNREAD,
 	RISK_WRITE,
+	RISK_PROTOCOL,
 	RISK_HOSTS,
 	RISK_WILDCARD,
 	RISK_SLASH,
@@ -76,6 +85,8 @@ static const char *const risk_words[RISK_COUNT][2] = {
 	{ "private_address", "The host is, or may lead to, an address of a private network." },
 	{ "whole_host", "It opens the whole host and port, with no rule for what is sent." },
 	{ "write", "It can send data or change something." },
+	{ "protocol", "Only the workload says that the server speaks this protocol. To any other, this is a "
+		      "POST of any JSON." },
 	{ "wildcard_host", "It opens every name under a domain." },
 	{ "wildcard", "A wildcard admits more than what was seen." },
 	{ "encoded_slash", "A server may read %2F as a slash, where deny rules do not." },
@@ -154,8 +165,8 @@ static bool is_sensitive_port(json_int_t port)
 	       port == 11211 || port == 27017;
 }
 
-json_t *draft_risks(const json_t *entry, bool (*has_credential)(const void *, struct slice, uint16_t),
-		    const void *context)
+json_t *draft_risks(const json_t *entry, bool is_listed,
+		    bool (*has_credential)(const void *, struct slice, uint16_t), const void *context)
 {
 	bool risks[RISK_COUNT] = { false };
 	JSON_EACH (endpoint, json_object_get(entry, "endpoints")) {
@@ -164,6 +175,7 @@ json_t *draft_risks(const json_t *entry, bool (*has_credential)(const void *, st
 					     ? json_incref(listed)
 					     : json_pack("[O]", json_object_get(endpoint, "port"));
 		weigh_endpoint(endpoint, risks);
+		risks[RISK_PROTOCOL] |= !is_listed && reads_bodies(endpoint);
 		JSON_EACH (port, ports) {
 			risks[RISK_PORT] |= is_sensitive_port(json_integer_value(port));
 			risks[RISK_CREDENTIAL] |=

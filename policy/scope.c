@@ -108,7 +108,8 @@ static void deny_unrouted(const struct policy_scope *scope, struct arena *arena,
 static bool admit_unread(struct policy_scope *scope, struct policy_request *request)
 {
 	for (size_t i = 0; i < scope->count; i++)
-		if (scope->endpoints[i].endpoint->deny_rules.count)
+		if (scope->endpoints[i].endpoint->deny_rules.count ||
+		    scope->endpoints[i].endpoint->has_ask_rule)
 			return false;
 	if (!scope->connection->leniency)
 		return false;

@@ -3,8 +3,10 @@
 #include "common/clock.h"
 #include "policy/boundary.h"
 #include "policy/export.h"
+#include "proxy/control.h"
 #include "proxy/lease.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 enum {
@@ -39,6 +41,10 @@ json_t *desk_take_news(struct lease *lease)
 				 docket_take_changes(&desk->docket), "events", json_copy(desk->events),
 				 "dropped", (json_int_t)(lease->is_closing ? desk->docket.dropped : 0));
 	json_array_clear(desk->events);
+	struct error err;
+	if (server_is_shared(lease->server) &&
+	    !control_send(lease->server->config->news, json_incref(news), NULL, &err) && err.number != EAGAIN)
+		report("cannot pass on what %s has for review: %s", lease->tenant->name, err.cause);
 	return news;
 }
 

@@ -27,8 +27,9 @@ void desk_free(struct lease *lease);
 /* The last word on a policy that is about to be in force, and that no other thread has seen. */
 MUST_CHECK bool desk_admit(struct lease *lease, struct policy *policy, struct error *err);
 
-/* For the launcher: {"run", "sandbox", "suggestions" (those that have changed), "events", "dropped"}, or NULL
- * if there is nothing. An event is {"event": "hold" | "escalation" | "proposal" | "decision", "item"}. */
+/* For the launcher, with a copy to a shared proxy's porter: {"run", "sandbox", "suggestions" (those that have
+ * changed), "events", "dropped"}, or NULL if there is nothing. An event is {"event": "hold" | "escalation" |
+ * "proposal" | "decision", "item"}. */
 json_t *desk_take_news(struct lease *lease);
 
 /* For a command: {"run", "file", "items"}. The item `subject` has the "obstacle" that a boundary puts in the

@@ -56,22 +56,23 @@ static const char *identify(const struct docket *docket, json_t *entry, char id[
 	return draft_id(whose, docket->terms.file, id);
 }
 
-json_t *docket_item(const struct docket *docket, const char *kind, json_t *entry,
+json_t *docket_item(const struct docket *docket, const char *kind, json_t *entry, const char *code,
 		    const struct keyring *keyring)
 {
 	const json_t *endpoint = draft_endpoint(entry);
 	json_t *port = json_array_get(json_object_get(endpoint, "ports"), 0);
 	json_int_t now = time(NULL);
+	bool is_listed = strcmp(code, "no_matching_rule") == 0 || strcmp(code, "allowed") == 0;
 	char id[DRAFT_ID_SIZE];
-	return json_pack("{ss ss ss so ss ss sI si sI sI sI ss* ss* s[] so so*}", "id",
-			 identify(docket, entry, id), "kind", kind, "status", "pending", "summary",
-			 draft_summary(entry), "binary", draft_binary(entry), "host",
-			 json_text_at(endpoint, "host"), "port",
-			 port ? json_integer_value(port) : json_number_at(endpoint, "port"), "count", 0,
-			 "first", now, "last", now, "uid", (json_int_t)docket->uid, "file",
-			 *docket->terms.file ? docket->terms.file : NULL, "boundary",
-			 docket->terms.boundary_file, "samples", "risks",
-			 draft_risks(entry, has_credential, keyring), "entry", json_deep_copy(entry));
+	return json_pack(
+		"{ss ss ss so ss ss sI si sI sI sI ss* ss* s[] so so*}", "id", identify(docket, entry, id),
+		"kind", kind, "status", "pending", "summary", draft_summary(entry), "binary",
+		draft_binary(entry), "host", json_text_at(endpoint, "host"), "port",
+		port ? json_integer_value(port) : json_number_at(endpoint, "port"), "count", 0, "first", now,
+		"last", now, "uid", (json_int_t)docket->uid, "file",
+		*docket->terms.file ? docket->terms.file : NULL, "boundary", docket->terms.boundary_file,
+		"samples", "risks", draft_risks(entry, is_listed, has_credential, keyring), "entry",
+		json_deep_copy(entry));
 }
 
 static json_t *excerpt(struct slice text)
@@ -129,7 +130,8 @@ void docket_suggest(struct docket *docket, json_t *entry, json_t *sample, const 
 		json_object_set_new(
 			docket->suggestions, id,
 			is_learned ? json_pack("{ss so}", "kind", "learned", "entry", json_deep_copy(entry))
-				   : docket_item(docket, "suggestion", entry, keyring));
+				   : docket_item(docket, "suggestion", entry, json_text_at(sample, "code"),
+						 keyring));
 	json_t *item = json_object_get(docket->suggestions, id), *samples = json_object_get(item, "samples");
 	if (!item)
 		return;

@@ -59,8 +59,8 @@ static inline bool docket_takes_proposals(const struct docket *docket)
 
 struct keyring;
 
-/* A new pending item of no count. `entry` may be NULL. */
-json_t *docket_item(const struct docket *docket, const char *kind, json_t *entry,
+/* A new pending item of no count. `entry` may be NULL; `code` is that of the decision behind it, or empty. */
+json_t *docket_item(const struct docket *docket, const char *kind, json_t *entry, const char *code,
 		    const struct keyring *keyring);
 
 /* NULL when out of memory. */

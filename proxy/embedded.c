@@ -70,6 +70,7 @@ pid_t embedded_proxy_start(const struct proxy_options *options, int *control_soc
 			.launcher = pair[1],
 			.porter = -1,
 			.grants = -1,
+			.news = -1,
 			.notify = -1,
 		});
 	if (child < 0)

@@ -72,7 +72,7 @@ static bool propose(struct exchange *exchange, const json_t *operation, const ch
 	json_auto_t *entry = draft_from_proposal(rule, err);
 	if (!entry)
 		return false;
-	json_t *item = docket_item(docket_of(exchange), "proposal", entry,
+	json_t *item = docket_item(docket_of(exchange), "proposal", entry, "",
 				   exchange->connection->tenancy->tenant->keyring);
 	json_object_update_new(
 		item, json_pack("{si so so}", "count", 1, "intent",

@@ -181,7 +181,7 @@ static json_t *describe_hold(struct exchange *exchange, const char *cause)
 	AUTO(arena_free) struct arena arena = arena_with_limit(exchange->arena.limit);
 	struct slice arguments = SLICE_EMPTY;
 	json_auto_t *entry = draft(exchange, &exchange->report, &arena, &arguments);
-	json_auto_t *item = docket_item(docket, "hold", entry, tenant_of(exchange)->keyring);
+	json_auto_t *item = docket_item(docket, "hold", entry, record->code, tenant_of(exchange)->keyring);
 	json_auto_t *sample = sample_in_full(exchange, arguments);
 	bool is_unlisted = exchange->judgement.own.is_unlisted;
 	if (!entry && is_unlisted)

@@ -235,6 +235,8 @@ static void on_closed(struct task *task)
 		peer_answer(launcher, closing_words(lease));
 		launcher->lease = NULL;
 		peer_free(launcher);
+	} else {
+		json_decref(desk_take_news(lease)); /* the porter still hears it */
 	}
 	lease_free(lease);
 	server_check_end(server);

@@ -25,6 +25,7 @@ struct server_config {
 	int launcher; /* the only one: the server ends when it leaves */
 	int porter;   /* see control.h */
 	int grants;   /* also to the porter, which answers for granted credentials */
+	int news;     /* to the porter, for its clerk; what it has no room for is dropped */
 	int notify;   /* systemd's */
 };
 

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <sys/wait.h>
 
-enum { NOTICES_A_MINUTE = 30 };
+enum { NOTICES_A_MINUTE = 30, MOST_REMEMBERED = 10000 };
 
 /* NULL for what has no lasting name, such as a pipe. */
 static json_t *real_path(const char *path)
@@ -61,8 +61,14 @@ bool clerk_open(struct clerk *clerk, const struct clerk_wishes *wishes, struct e
 	       add_boundary(clerk->terms, (const char *)settings->boundary.at, err);
 }
 
+struct clerk clerk_for_all(void)
+{
+	return (struct clerk){ .announced = json_object(), .is_for_all = true };
+}
+
 void clerk_close(struct clerk *clerk)
 {
+	json_decref(clerk->notices_this_minute);
 	review_store_close(&clerk->store);
 	json_decref(clerk->terms);
 	json_decref(clerk->announced);
@@ -70,16 +76,19 @@ void clerk_close(struct clerk *clerk)
 	arena_free(&clerk->arena);
 }
 
-static bool may_notify(struct clerk *clerk)
+static bool may_notify(struct clerk *clerk, const char *sandbox)
 {
 	uint64_t now_ms = clock_coarse_ms();
 	if (!clerk->notices_this_minute || now_ms - clerk->minute_ms >= 60000) {
 		clerk->minute_ms = now_ms;
-		clerk->notices_this_minute = 0;
+		json_decref(clerk->notices_this_minute);
+		clerk->notices_this_minute = json_object();
 	}
-	if (++clerk->notices_this_minute == NOTICES_A_MINUTE + 1)
-		report("no more notices are sent this minute; see `postern review list`");
-	return clerk->notices_this_minute <= NOTICES_A_MINUTE;
+	json_int_t count = json_number_at(clerk->notices_this_minute, sandbox) + 1;
+	if (count == NOTICES_A_MINUTE + 1)
+		report("no more notices about %s are sent this minute; see `postern review list`", sandbox);
+	return json_object_set_new(clerk->notices_this_minute, sandbox, json_integer(count)) == 0 &&
+	       count <= NOTICES_A_MINUTE;
 }
 
 /* The launcher stands in for the workload, so it must not wait for a server. A grandchild needs no reaping.
@@ -88,7 +97,7 @@ void clerk_notify(struct clerk *clerk, const struct notice *notice)
 {
 	/* Findings are few, and a workload must not be able to use up their share. */
 	if (!notice_is_wanted(clerk->settings.notices, notice->event) ||
-	    (strcmp(notice->event, "finding") != 0 && !may_notify(clerk)))
+	    (strcmp(notice->event, "finding") != 0 && !may_notify(clerk, notice->sandbox)))
 		return;
 	pid_t child = fork();
 	if (child) {
@@ -121,7 +130,7 @@ static void announce(struct clerk *clerk, const char *sandbox, const char *event
 	if (!title || !hint)
 		return;
 	/* Once only, as the terminal is the workload's. */
-	if (is_hold && !clerk->has_hinted)
+	if (is_hold && !clerk->has_hinted && !clerk->is_for_all)
 		report("%s; decide in another terminal, with `%s`", json_string_value(title),
 		       json_string_value(hint));
 	clerk->has_hinted |= is_hold;
@@ -142,6 +151,8 @@ static void hear_of(struct clerk *clerk, const char *sandbox, const json_t *item
 	if (json_says(item, "kind", "learned")) {
 		json_array_append(clerk->learned, json_object_get(item, "entry"));
 	} else if (json_says(item, "kind", "suggestion") && !json_object_get(clerk->announced, id)) {
+		if (json_object_size(clerk->announced) == MOST_REMEMBERED)
+			json_object_clear(clerk->announced);
 		json_object_set_new(clerk->announced, id, json_true());
 		if (notice_is_wanted(clerk->settings.notices, "suggestion") && !is_muted(clerk, id))
 			announce(clerk, sandbox, "suggestion", item);
@@ -180,6 +191,8 @@ void clerk_hear_finding(void *clerk, json_t *finding)
 
 bool clerk_finish(struct clerk *clerk, struct error *err)
 {
+	if (json_object_size(clerk->announced) && !clerk->has_failed)
+		report("`postern review list` shows the rules that would allow it");
 	if (!clerk->learned_path)
 		return true;
 	return learn_write(clerk->learned_path, clerk->learned, err) &&

@@ -23,8 +23,8 @@ struct clerk {
 	struct review_store store;
 	json_t *announced; /* the suggestions that have had their notice */
 	uint64_t minute_ms;
-	unsigned notices_this_minute;
-	bool has_failed, has_hinted;
+	json_t *notices_this_minute; /* by sandbox */
+	bool is_for_all, has_failed, has_hinted;
 
 	const char *learned_path;
 	json_t *learned; /* an array of entries */
@@ -33,6 +33,8 @@ struct clerk {
 
 /* Opens no database. Close it even after a failure; a zeroed clerk can be closed too. */
 MUST_CHECK bool clerk_open(struct clerk *clerk, const struct clerk_wishes *wishes, struct error *err);
+/* The clerk of a shared proxy, which hears of all its sandboxes. Set its `settings.notices`. */
+struct clerk clerk_for_all(void);
 void clerk_close(struct clerk *clerk);
 
 /* For a sandbox's order: `news` is from desk_take_news. Failures are told on standard error. */

@@ -267,6 +267,11 @@ static json_t *refuse(struct review *review, const char *action, const char *id,
 	const json_t *item = queue_load(&queue, review, NULL, err) ? queue_find(&queue, id, err) : NULL;
 	if (!item)
 		return NULL;
+	if (is_hold(item) && !json_says(item, "cause", "unlisted") && strcmp(action, "mute") == 0) {
+		error_invalid(err,
+			      "an `ask` rule holds it; reject it, and write a deny rule to hear no more");
+		return NULL;
+	}
 	const json_t *verdict = review_store_verdict(queue.decisions, id);
 	if (json_says(item, "status", "approved") && json_says(verdict, "action", "approve")) {
 		error_invalid(err, "it has been approved; `postern review undo %s` takes that back", id);

@@ -27,6 +27,14 @@ extern const struct conf_type notice_target_type;
 /* Whether it has what its type needs. */
 MUST_CHECK bool notice_check_target(const struct notice_target *target, struct error *err);
 
+/* The file that holds its secret; or NULL. A chat's URL is its secret, so for a chat that is `settings`. */
+static inline const char *notice_secret_file(const struct notice_target *target, const char *settings)
+{
+	return target->secret_file.len ? (const char *)target->secret_file.at
+	       : target->url.len       ? settings
+				       : NULL;
+}
+
 bool notice_is_wanted(struct conf_list targets, const char *event);
 
 /* Sends it to each of `targets` that wants this event, which can take half a minute each. One that fails does

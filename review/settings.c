@@ -58,6 +58,16 @@ static bool make_absolute(struct slice *path, const char *folder, struct arena *
 	return path->len || error_memory(err);
 }
 
+bool review_settings_settle_notices(struct conf_list notices, const char *folder, struct arena *arena,
+				    struct error *err)
+{
+	CONF_EACH (struct notice_target, target, notices)
+		if (!make_absolute(&target->secret_file, folder, arena, err) ||
+		    !notice_check_target(target, err))
+			return false;
+	return true;
+}
+
 bool review_settings_load(struct review_settings *settings, const char *path, struct arena *arena,
 			  struct error *err)
 {
@@ -72,11 +82,8 @@ bool review_settings_load(struct review_settings *settings, const char *path, st
 	char real[PATH_MAX];
 	const char *folder = realpath(path ? path : usual, real) ? dirname(real) : ".";
 	const struct review_holds *holds = &settings->holds;
-	CONF_EACH (struct notice_target, target, settings->notices)
-		if (!make_absolute(&target->secret_file, folder, arena, err) ||
-		    !notice_check_target(target, err))
-			return false;
-	return make_absolute(&settings->boundary, folder, arena, err) &&
+	return review_settings_settle_notices(settings->notices, folder, arena, err) &&
+	       make_absolute(&settings->boundary, folder, arena, err) &&
 	       read_duration(holds->node, "timeout", holds->timeout, &settings->hold_seconds, err) &&
 	       read_duration(holds->auto_approve.node, "within", holds->auto_approve.within,
 			     &settings->auto_seconds, err);

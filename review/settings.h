@@ -28,6 +28,10 @@ struct review_settings {
 	uint64_t hold_seconds, auto_seconds;
 };
 
+/* Checks them, and makes their paths start at `folder`. */
+MUST_CHECK bool review_settings_settle_notices(struct conf_list notices, const char *folder,
+					       struct arena *arena, struct error *err);
+
 /* With a NULL `path`, $POSTERN_HOME/review.yaml if it is there. Paths in the result are absolute, and it
  * borrows from the arena. */
 MUST_CHECK bool review_settings_load(struct review_settings *settings, const char *path, struct arena *arena,

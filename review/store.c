@@ -5,9 +5,10 @@
 #include "conf/emit.h"
 
 #include <errno.h>
-#include <fcntl.h>
+
 #include <pthread.h>
 #include <sqlite3.h>
+#include <sys/stat.h>
 
 #define VERSION 1
 #define QUOTE(text) #text
@@ -20,8 +21,8 @@ enum { BUSY_MS = 3000 };
 	X(sqlite3_, close) \
 	X(sqlite3_, busy_timeout) \
 	X(sqlite3_, errmsg) \
-	X(sqlite3_, prepare_v2) X(sqlite3_, bind_text) X(sqlite3_, step) X(sqlite3_, column_text) \
-		X(sqlite3_, finalize)
+	X(sqlite3_, prepare_v2) \
+	X(sqlite3_, bind_text) X(sqlite3_, step) X(sqlite3_, column_text) X(sqlite3_, finalize)
 
 static struct {
 	EACH_FUNCTION(LIBRARY_MEMBER)
@@ -103,11 +104,9 @@ static bool open_database(struct review_store *store, bool creates, struct error
 	AUTO(freep) char *path = file_state_path("review.db", err);
 	if (!folder || !path || (creates && !file_make_directories(folder, err)))
 		return false;
-	/* SQLite would let others read it. */
-	int fd = open(path, O_RDONLY | O_CLOEXEC | (creates ? O_CREAT : 0), 0600);
-	if (fd < 0)
+	/* SQLite would let others read it. Closing a descriptor for it would drop this process's locks. */
+	if ((creates ? mknod(path, S_IFREG | 0600, 0) : access(path, F_OK)) != 0 && errno != EEXIST)
 		return (!creates && errno == ENOENT) || error_errno(err, "cannot open %s", path);
-	close(fd);
 	if (!load_sqlite(err))
 		return false;
 	if (sqlite.open_v2(path, &store->database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&

@@ -5,9 +5,10 @@ import json
 import pytest
 import yaml
 
-from harness import CURL, endpoint, entry, policy, rules
+from harness import CURL, SERVERS, endpoint, entry, policy, rules
 from harness.registries import npm_registry
 from harness.review import risks_of, status
+from test_mcp import CLIENT
 
 LEARN = ["--learn", "learned.yaml"]
 
@@ -40,6 +41,14 @@ def test_learning_adds_only_what_the_file_lacks(postern, net):
     job = "; ".join(status(f"https://api.test/{path}") for path in ("a", "c", "x%2Fy"))
     assert "learned 2 new rules" in postern.run(job, options=LEARN).stderr
     assert learned.read_text().startswith(first) and postern.run(job, policy=learned).ok() == "200" * 3
+
+
+def test_an_mcp_session_passes_under_what_was_learned_and_another_tool_does_not(postern, net, node_modules, javascript):
+    net.node("mcp.test", SERVERS / "mcp.cjs", env={"REPLIES": "sse"})
+    session = CLIENT + "const [first, second] = await tools(); await call(first, 'a');"
+    javascript(session, options=LEARN)
+    result = javascript(session + "return [second, await call('other', 'a')];", policy=postern.work / "learned.yaml")
+    assert result.value[0] is None and result.log.one(decision="deny")["tool"] == "other"
 
 
 def test_bytes_that_are_not_http_are_learned(postern, net):
@@ -109,7 +118,7 @@ def test_an_agent_reads_its_policy_and_denials_proposes_and_waits(postern, net, 
 
 
 @pytest.mark.parametrize("fields", [
-    {"tls": "skip"}, {"protocol": "tcp"}, {"enforcement": "audit"}, {"credential_in_path": True}, {"host": "169.254.169.254"},
+    {"tls": "skip"}, {"path": "/mcp"}, {"protocol": "tcp"}, {"enforcement": "audit"}, {"credential_in_path": True}, {"host": "169.254.169.254"},
     {"host": "host.openshell.internal"}, {"host": "*.test"}, {"port": 0}, {"rules": rules("GET /a?b")},
     {"rules": rules("GET /\x1b[2J")}, {"allowed_ips": ["127.0.0.0/8"]}], ids=str)
 def test_a_proposal_cannot_set(postern, review, fields):

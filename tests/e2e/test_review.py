@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 import yaml
 
-from harness import CURL, endpoint, entry, policy, rules, wait_until
+from harness import CURL, NODE, SERVERS, endpoint, entry, policy, rules, wait_until
 from harness.review import Reviewer, risks_of, rules_of, status
 
 JSON = "-H 'Content-Type: application/json'"
@@ -58,6 +58,15 @@ def test_an_approval_holds_at_once_for_that_request_alone_until_it_is_undone(pos
     undo, approval = review.lines("history")
     assert (undo["action"], approval["scope"], approval["undone"]) == ("undo", "sandbox", True)
     assert approval["uid"] == postern.user.uid and approval["user"]
+
+
+def test_undo_cuts_a_stream_that_the_rule_allowed(postern, net, review):
+    net.https("api.test", lambda request: request.socket.sendall(b"HTTP/1.1 200 OK\r\n\r\nbegun\n") or request.socket.recv(1))
+    run = postern.start("curl -sN https://api.test/stream", options=["--ask"])
+    decision = review("approve", review.holds()[0]["id"], "--scope", "sandbox")
+    assert run.read_line().strip() == "begun"
+    review("undo", decision["id"])
+    assert run.finish().log.one(decision="deny")["code"] == "revoked"
 
 
 @pytest.mark.parametrize("scope", ["sandbox", "policy"])
@@ -137,6 +146,7 @@ def test_a_tool_call_suggests_that_tool(postern, net, review, listed):
     shell.sh(status("https://mcp.test/mcp", MCP, tool_call("read", file="<b>")))
     item = review.only()
     assert rules_of(item) == [{"method": "tools/call", "tool": "read"}]
+    assert item["summary"] == "tools/call read at /mcp" and ("protocol" in risks_of(item)) != listed
     assert json.loads(item["samples"][0]["arguments"]) == {"file": "<b>"}
     review("approve", item["id"])
     for tool in ("read", "erase"):
@@ -170,6 +180,21 @@ network_policies:
     review("approve", item["id"], "--scope", scope)
     shell = shell if scope == "sandbox" else postern.shell(policy=file)
     assert [shell.sh(script) for script in (star, erase, read)] == ["200", "403", "200"]
+
+
+@pytest.mark.parametrize("own", [None, policy(endpoint("ws.test", protocol="websocket", access="read-only"))])
+def test_a_websocket_suggests_its_path_for_the_upgrade_and_for_messages(postern, net, node_modules, review, own):
+    net.node("ws.test", SERVERS / "websocket.cjs")
+    postern.write("talk.js", """const socket = new (require('ws'))('wss://ws.test/chat');
+        const end = (word) => { console.log(word); process.exit(); };
+        socket.on('open', () => socket.send('hello')).on('message', (text) => end(`${text}`))
+          .on('error', () => end('refused')).on('close', () => end('refused'));""")
+    shell = postern.shell(policy=own, options=["--read", node_modules, "--env", f"NODE_PATH={node_modules}"])
+    assert shell.sh(f"{NODE} talk.js") == "refused\n"
+    item = review.only()
+    assert item["summary"] == "GET /chat, WEBSOCKET_TEXT /chat"
+    review("approve", item["id"])
+    assert shell.sh(f"{NODE} talk.js") == "hello\n"
 
 
 def test_risks_name_a_credential_a_write_and_an_interpreter(postern, keys, review):
@@ -339,6 +364,15 @@ def test_reviewers_decide_for_everyone_and_owners_for_themselves(net, serve, per
     shell.sh(status("https://api.test/b"))
     shell.finish()
     assert hers.only()["summary"] == "GET /b"
+
+
+def test_a_shared_proxy_keeps_and_announces_what_any_sandbox_asks_for(postern, serve, person, review):
+    told = postern.directory / "told"
+    proxy = serve(notices=[{"type": "command", "command": f"cat > {told}", "events": ["suggestion"]}])
+    proxy.run(person(6001), status("https://api.test/a")).ok()
+    wait_until(lambda: told.exists() and "was denied GET /a" in told.read_text())
+    proxy.kill()
+    assert review.only()["uid"] == 6001
 
 
 BOUNDARY = policy(endpoint("api.test", protocol="rest", access="read-only"))
