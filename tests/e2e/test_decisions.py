@@ -68,7 +68,8 @@ def test_a_run_without_denials_says_nothing(postern, net):
 def test_the_summary_counts_repeats_and_leaves_output_and_status_alone(postern):
     result = postern.run("for i in 1 2 3; do curl -so /dev/null https://other.test/a; done; exit 7")
     assert (result.status, result.stdout) == (7, "")
-    heading, line = result.stderr.splitlines()
+    heading, line, hint = result.stderr.splitlines()
+    assert "postern review list" in hint
     assert "3 denied" in heading and "3x" in line and result.log[0]["reason"] in line
     assert any(record["id"] in line for record in result.log)
 
