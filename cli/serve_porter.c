@@ -101,7 +101,9 @@ static bool hear_news(struct porter *porter)
 	struct error err;
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
 	json_auto_t *news = control_receive(porter->news, &fds, &err);
-	if (news)
+	if (json_object_get(news, "finding"))
+		clerk_hear_finding(&porter->clerk, json_object_get(news, "finding"));
+	else if (news)
 		clerk_hear(&porter->clerk, news);
 	return news;
 }

@@ -30,6 +30,15 @@ static json_t *name_run(const struct lease *lease)
 	return json_sprintf("%s-%" PRIx64, lease->id, lease->desk.opened_us);
 }
 
+void desk_tell_porter(const struct lease *lease, json_t *news)
+{
+	json_auto_t *owned = news;
+	struct error err;
+	if (server_is_shared(lease->server) &&
+	    !control_send(lease->server->config->news, MOVE(owned), NULL, &err) && err.number != EAGAIN)
+		report("cannot pass on what %s has for review: %s", lease->tenant->name, err.cause);
+}
+
 json_t *desk_take_news(struct lease *lease)
 {
 	struct desk *desk = &lease->desk;
@@ -41,10 +50,7 @@ json_t *desk_take_news(struct lease *lease)
 				 docket_take_changes(&desk->docket), "events", json_copy(desk->events),
 				 "dropped", (json_int_t)(lease->is_closing ? desk->docket.dropped : 0));
 	json_array_clear(desk->events);
-	struct error err;
-	if (server_is_shared(lease->server) &&
-	    !control_send(lease->server->config->news, json_incref(news), NULL, &err) && err.number != EAGAIN)
-		report("cannot pass on what %s has for review: %s", lease->tenant->name, err.cause);
+	desk_tell_porter(lease, json_incref(news));
 	return news;
 }
 

@@ -32,6 +32,9 @@ MUST_CHECK bool desk_admit(struct lease *lease, struct policy *policy, struct er
  * "proposal" | "decision", "item"}. */
 json_t *desk_take_news(struct lease *lease);
 
+/* Takes `news`, which may also be {"finding"}. Does nothing unless the proxy is shared. */
+void desk_tell_porter(const struct lease *lease, json_t *news);
+
 /* For a command: {"run", "file", "items"}. The item `subject` has the "obstacle" that a boundary puts in the
  * way of its approval. */
 json_t *desk_describe(struct lease *lease, const char *subject);

@@ -24,6 +24,7 @@ void quarantine_on_alarm(struct task *task)
 			  "sandbox", lease->tenant->name, "code", finding.code, "score", finding.score,
 			  "reason", reason ? reason : finding.code, "quarantined", finding.quarantines,
 			  "advice", advise(lease, &finding));
+	desk_tell_porter(lease, json_pack("{sO}", "finding", lease->untold_finding));
 	if (finding.quarantines)
 		lease_freeze(lease, finding.is_by_proxys_terms ? FROZEN_BY_ADMIN : FROZEN_BY_OWNER);
 	else

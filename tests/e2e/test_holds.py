@@ -155,7 +155,8 @@ def test_ask_holds_what_is_unlisted_and_a_rule_releases_all_that_it_allows(poste
 
 def test_ask_opens_neither_private_addresses_nor_other_protocols(postern, net, review):
     inner, raw = net.https("inner.test", address=net.address("private")), net.tcp("db.test", 5432)
-    run = postern.start(f"echo hello | curl -s telnet://db.test:5432; {status('https://inner.test/')}", options=["--ask"])
+    run = postern.start(f"echo hello | curl -s telnet://db.test:5432; {status('https://inner.test/')}",
+                        options=["--ask"])
     review("approve", review.holds()[0]["id"])
     result = run.finish()
     assert [record["code"] for record in result.log.where(decision="deny")] == ["host_not_allowed", "address_internal"]
@@ -194,9 +195,11 @@ def test_notices_reach_each_kind_of_target_with_the_text_as_text(postern, net, c
     webhook, slack, teams, pager = hooks.requests
     title = told.read_text().strip()
     assert title.endswith("waits to send DELETE /$(id) to api.test:443")
-    assert webhook.headers["Postern-Signature"] == "sha256=" + hmac.new(b"made-up-key", webhook.body, hashlib.sha256).hexdigest()
+    digest = hmac.new(b"made-up-key", webhook.body, hashlib.sha256).hexdigest()
+    assert webhook.headers["Postern-Signature"] == f"sha256={digest}"
     assert (webhook.json()["event"], webhook.json()["title"]) == ("hold", title)
-    assert slack.json()["blocks"][0]["text"]["type"] == "plain_text" and title in slack.json()["blocks"][0]["text"]["text"]
+    block = slack.json()["blocks"][0]["text"]
+    assert block["type"] == "plain_text" and title in block["text"]
     assert title in teams.json()["attachments"][0]["content"]["body"][0]["inlines"][0]["text"]
     assert (pager.json()["routing_key"], pager.json()["payload"]["summary"]) == ("made-up-key", title)
     assert not any(b"hidden" in request.body for request in hooks.requests)
@@ -212,8 +215,9 @@ def test_a_notices_command_is_not_taken_from_where_the_sandbox_writes(postern):
 
 def test_notices_are_bounded_and_a_failure_does_not_show_the_url(postern):
     told = postern.directory / "told"
-    settings(postern, notices=[{"type": "command", "command": f'echo "$POSTERN_NOTICE" >> {told}', "events": ["suggestion"]},
-                               {"type": "slack", "url": "https://absent.test/made-up-token", "events": ["suggestion"]}])
+    settings(postern, notices=[
+        {"type": "command", "command": f'echo "$POSTERN_NOTICE" >> {told}', "events": ["suggestion"]},
+        {"type": "slack", "url": "https://absent.test/made-up-token", "events": ["suggestion"]}])
     result = postern.run("curl -s 'http://h[1-60].test/' > /dev/null")
     assert [json.loads(line)["event"] for line in told.read_text().splitlines()] == ["suggestion"] * 30
     assert "this notice was not sent" in result.stderr and "made-up-token" not in result.stderr

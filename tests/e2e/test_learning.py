@@ -47,6 +47,7 @@ def test_an_mcp_session_passes_under_what_was_learned_and_another_tool_does_not(
     net.node("mcp.test", SERVERS / "mcp.cjs", env={"REPLIES": "sse"})
     session = CLIENT + "const [first, second] = await tools(); return call(first, 'a');"
     javascript(session, options=LEARN)
+    net.node("mcp.test", SERVERS / "mcp.cjs", env={"REPLIES": "sse"})  # Each serves one session.
     result = javascript(session + "return [second, await call('other', 'a')];", policy=postern.work / "learned.yaml")
     assert result.value[0] is None and result.log.one(decision="deny")["tool"] == "other"
 
@@ -96,7 +97,8 @@ def test_an_agent_reads_its_policy_and_denials_proposes_and_waits(postern, net, 
     net.https("api.test")
     own = policy(endpoint("own.test", protocol="rest", rules=rules("GET /*")))
     shell = postern.shell(policy=own, allow="more.test", options=["--proposals", "manual"])
-    assert json.loads(shell.sh("curl -s -H 'Accept: application/json' 'https://api.test/docs/a?key=hidden'"))["next_steps"]
+    answer = shell.sh("curl -s -H 'Accept: application/json' 'https://api.test/docs/a?key=hidden'")
+    assert json.loads(answer)["next_steps"]
     assert yaml.safe_load(local(shell, "policy/current")["policy_yaml"])["network_policies"] == {
         **own["network_policies"], "--allow": entry(endpoint("more.test"))}
     [denial] = local(shell, "denials?last=5")["denials"]
@@ -118,9 +120,9 @@ def test_an_agent_reads_its_policy_and_denials_proposes_and_waits(postern, net, 
 
 
 @pytest.mark.parametrize("fields", [
-    {"tls": "skip"}, {"path": "/mcp"}, {"protocol": "tcp"}, {"enforcement": "audit"}, {"credential_in_path": True}, {"host": "169.254.169.254"},
-    {"host": "host.openshell.internal"}, {"host": "*.test"}, {"port": 0}, {"rules": rules("GET /a?b")},
-    {"rules": rules("GET /\x1b[2J")}, {"allowed_ips": ["127.0.0.0/8"]}], ids=str)
+    {"tls": "skip"}, {"path": "/mcp"}, {"protocol": "tcp"}, {"enforcement": "audit"}, {"credential_in_path": True},
+    {"host": "169.254.169.254"}, {"host": "host.openshell.internal"}, {"host": "*.test"}, {"port": 0},
+    {"rules": rules("GET /a?b")}, {"rules": rules("GET /\x1b[2J")}, {"allowed_ips": ["127.0.0.0/8"]}], ids=str)
 def test_a_proposal_cannot_set(postern, review, fields):
     shell = postern.shell(options=["--proposals", "manual"])
     assert local(shell, "proposals", proposal("GET /a", **fields))["error"] == "invalid_proposal"
@@ -129,7 +131,8 @@ def test_a_proposal_cannot_set(postern, review, fields):
 
 def test_proposals_are_approved_automatically_only_within_the_boundary(postern, net, review):
     server = net.https("api.test")
-    boundary = postern.write("boundary.yaml", policy(endpoint("api.test", protocol="rest", rules=rules("GET /docs/**"))))
+    docs = policy(endpoint("api.test", protocol="rest", rules=rules("GET /docs/**")))
+    boundary = postern.write("boundary.yaml", docs)
     shell = postern.shell(options=["--proposals", "auto", "--boundary", boundary])
     wide, narrow = propose(shell, "GET /**"), propose(shell, "GET /docs/a")
     assert local(shell, f"proposals/{narrow}/wait")["status"] == "approved"

@@ -61,7 +61,10 @@ def test_an_approval_holds_at_once_for_that_request_alone_until_it_is_undone(pos
 
 
 def test_undo_cuts_a_stream_that_the_rule_allowed(postern, net, review):
-    net.https("api.test", lambda request: request.socket.sendall(b"HTTP/1.1 200 OK\r\n\r\nbegun\n") or request.socket.recv(1))
+    def stream(request):
+        request.socket.sendall(b"HTTP/1.1 200 OK\r\n\r\nbegun\n")
+        request.socket.recv(1)
+    net.https("api.test", stream)
     run = postern.start("curl -sN https://api.test/stream", options=["--ask"])
     decision = review("approve", review.holds()[0]["id"], "--scope", "sandbox")
     assert run.read_line().strip() == "begun"
@@ -129,9 +132,9 @@ def test_the_text_of_the_workload_stays_text(postern, review):
     file = postern.write("policy.yaml", READS)
     name = "x\": [#&a"
     postern.outside(["cp", CURL, name]).ok()
-    postern.run([f"./{name}", "-s", "-HContent-Type: application/json", "-HAccept: text/event-stream", "https://mcp.test/",
-                 "-d", '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t","arguments":{"a":"\u202e\x7f"}}}'],
-                policy=file)
+    postern.run([f"./{name}", "-s", "-HContent-Type: application/json", "-HAccept: text/event-stream",
+                 "https://mcp.test/", "-d", '{"jsonrpc":"2.0","id":1,"method":"tools/call",'
+                 '"params":{"name":"t","arguments":{"a":"\u202e\x7f"}}}'], policy=file)
     item = review.only()
     assert not set("\u202e\x7f") & set(review.cli("show", item["id"]).ok() + review.cli("approve", item["id"]).ok())
     assert list(yaml.safe_load(file.read_text())["network_policies"].values())[1] == item["entry"]
@@ -198,7 +201,8 @@ def test_a_websocket_suggests_its_path_for_the_upgrade_and_for_messages(postern,
 
 
 def test_risks_name_a_credential_a_write_and_an_interpreter(postern, keys, review):
-    postern.python("import http.client; c = http.client.HTTPSConnection('api.test'); c.request('PUT', '/a'); c.getresponse()",
+    postern.python("import http.client; c = http.client.HTTPSConnection('api.test');"
+                   "c.request('PUT', '/a'); c.getresponse()",
                    secrets={"TOKEN@api.test": keys.new("key")})
     assert risks_of(review.only()) == {"credential", "write", "interpreter"}
 
@@ -341,7 +345,8 @@ def test_a_newer_database_is_refused_by_name(postern, review):
 
 @pytest.mark.parametrize("arguments, code, words", [
     (["show", "nothing"], 1, "there is no suggestion"), (["undo", "nothing"], 1, "no decision"),
-    (["approve", "x", "--for", "soon"], 1, "length of time"), (["approve"], 2, "usage"), (["list", "--for=1h"], 2, "usage")])
+    (["approve", "x", "--for", "soon"], 1, "length of time"), (["approve"], 2, "usage"),
+    (["list", "--for=1h"], 2, "usage")])
 def test_a_mistaken_command_names_its_cause(review, arguments, code, words):
     result = review.cli(*arguments)
     assert result.status == code and words in result.stderr
@@ -399,5 +404,6 @@ def test_no_approval_or_policy_set_exceeds_the_boundary(postern, net, serve, rev
 
 def test_the_boundary_still_binds_the_file_after_the_run(postern, review):
     file = postern.write("policy.yaml", READS)
-    postern.run(status("https://other.test/"), policy=file, options=["--boundary", postern.write("boundary.yaml", BOUNDARY)])
+    boundary = postern.write("boundary.yaml", BOUNDARY)
+    postern.run(status("https://other.test/"), policy=file, options=["--boundary", boundary])
     assert "would exceed the boundary" in review.cli("approve", review.only()["id"]).stderr
