@@ -45,8 +45,8 @@ def test_learning_adds_only_what_the_file_lacks(postern, net):
 
 def test_an_mcp_session_passes_under_what_was_learned_and_another_tool_does_not(postern, net, node_modules, javascript):
     net.node("mcp.test", SERVERS / "mcp.cjs", env={"REPLIES": "sse"})
-    session = CLIENT + "const [first, second] = await tools(); return call(first, 'a');"
-    javascript(session, options=LEARN)
+    session = CLIENT + "const [first, second] = await tools(); await call(first, 'a');"
+    javascript(session + "return first;", options=LEARN)
     net.node("mcp.test", SERVERS / "mcp.cjs", env={"REPLIES": "sse"})  # Each serves one session.
     result = javascript(session + "return [second, await call('other', 'a')];", policy=postern.work / "learned.yaml")
     assert result.value[0] is None and result.log.one(decision="deny")["tool"] == "other"
