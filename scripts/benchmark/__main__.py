@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab import seal
 
-from . import build, idle, latency, launch, log, policy, pool, prove, scale, throughput
+from . import build, console, idle, latency, launch, log, policy, pool, prove, scale, throughput
 from .bed import Bed
 
 WORKLOADS: dict[str, Callable[[Bed], None]] = {
