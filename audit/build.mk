@@ -16,3 +16,6 @@ libpostern_a_SOURCES += audit/summary.c audit/summary.h
 libpostern_a_SOURCES += audit/tally.c audit/tally.h
 libpostern_a_SOURCES += audit/verify.c audit/verify.h
 check_PROGRAMS += tests/unit/test_audit
+libpostern_a_SOURCES += audit/lineage_display.c audit/lineage_display.h
+libpostern_a_SOURCES += audit/lineage_store.c audit/lineage_store.h
+libpostern_a_SOURCES += audit/tie.c audit/tie.h

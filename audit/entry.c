@@ -15,6 +15,7 @@ static const struct slice names[AUDIT_KEYS] = {
 	[AUDIT_SHA256] = SLICE_INIT("sha256"),
 	[AUDIT_SCRIPT] = SLICE_INIT("script"),
 	[AUDIT_PID] = SLICE_INIT("pid"),
+	[AUDIT_LINEAGE] = SLICE_INIT("lineage"),
 	[AUDIT_HOST] = SLICE_INIT("host"),
 	[AUDIT_PORT] = SLICE_INIT("port"),
 	[AUDIT_ADDRESS] = SLICE_INIT("address"),

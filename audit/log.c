@@ -1,5 +1,6 @@
 #include "audit/log.h"
 
+#include "audit/lineage_store.h"
 #include "audit/log_file.h"
 #include "audit/rotation.h"
 #include "common/file.h"
@@ -23,6 +24,7 @@ struct audit_log {
 
 	struct rotation rotation;
 	uint64_t rotate_size, keep_size;
+	struct lineage_store *lineages;
 
 	_Atomic bool failed;
 	struct error failure;
@@ -94,6 +96,8 @@ struct audit_log *audit_log_open(const struct audit_log_options *options, struct
 	    !rotation_open(&log->rotation, options->path, err))
 		return NULL;
 	check_space(log);
+	if (!log->failed)
+		log->lineages = lineage_store_open(options->path, LINEAGE_STORE_LIMIT);
 	return MOVE(log);
 }
 
@@ -130,6 +134,7 @@ void audit_log_free(struct audit_log *log)
 		return;
 	fd_closep(&log->fd);
 	rotation_close(&log->rotation);
+	lineage_store_free(log->lineages);
 	buffer_free(&log->end.unsealed);
 	free(log);
 }
@@ -142,6 +147,11 @@ int audit_log_fd(const struct audit_log *log)
 int audit_log_directory_fd(const struct audit_log *log)
 {
 	return log->rotation.directory;
+}
+
+struct lineage_store *audit_log_lineages(const struct audit_log *log)
+{
+	return log->lineages;
 }
 
 bool audit_log_reopen(struct audit_log *log, struct error *err)

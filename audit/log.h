@@ -9,6 +9,7 @@
 #define AUDIT_LOG_KEEP_SIZE (512 * MIB)
 
 struct audit_log;
+struct lineage_store;
 
 struct audit_log_options {
 	const char *path;
@@ -35,6 +36,9 @@ DEFINE_CLEANUP(struct audit_log *, audit_log_free)
  * files. */
 int audit_log_fd(const struct audit_log *log);
 int audit_log_directory_fd(const struct audit_log *log);
+
+/* The store beside it (audit/lineage_store.h); may be NULL. */
+struct lineage_store *audit_log_lineages(const struct audit_log *log);
 
 /* For SIGHUP, from any thread; it needs `may_reopen`. Goes on with the file that has the log's name now, and
  * forgets an earlier failure. If that cannot be opened, nothing changes. */

@@ -107,6 +107,7 @@ void audit_subject_write(struct buffer *out, const struct audit_subject *subject
 		write_text(out, KEY("distrust"), image->distrust_reason);
 	}
 	write_number(out, KEY("pid"), program ? program->pid : 0);
+	write_text(out, KEY("lineage"), subject->lineage);
 	write_text(out, KEY("host"), subject->host);
 	write_number(out, KEY("port"), subject->port);
 }

@@ -24,6 +24,7 @@ struct audit_subject {
 	struct slice labels;           /* a JSON object */
 	uint32_t revision;             /* of the policy */
 	const struct program *program; /* may be NULL */
+	struct slice lineage;          /* its id in the store */
 	struct slice host;
 	uint16_t port;
 	struct slice rendered; /* by audit_subject_write, once */

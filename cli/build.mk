@@ -14,3 +14,4 @@ postern_SOURCES += cli/serve_files.c cli/serve_files.h
 postern_SOURCES += cli/presets.c cli/presets.h cli/inner_sandbox.c cli/inner_sandbox.h
 postern_SOURCES += cli/policy_prove.c
 postern_SOURCES += cli/review.c cli/table.c cli/table.h
+postern_SOURCES += cli/log_lineage.c cli/log_lineage.h

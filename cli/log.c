@@ -1,7 +1,9 @@
 #include "audit/display.h"
+#include "audit/lineage_store.h"
 #include "audit/ocsf.h"
 #include "audit/tally.h"
 #include "cli/commands.h"
+#include "cli/log_lineage.h"
 #include "cli/log_options.h"
 
 #include <poll.h>
@@ -16,11 +18,30 @@ struct listing {
 	struct audit_search search;
 	struct log_output output;
 	struct display display;
+	struct lineage_shelf lineages;
+	bool has_missed_lineage;
 };
+
+/* Makes the entry point into *line. */
+static bool add_lineage(struct listing *listing, struct audit_entry *entry, struct buffer *line)
+{
+	struct error err;
+	json_auto_t *lineage = lineage_shelf_find_beside(&listing->lineages, listing->options->path,
+							 audit_entry_text(entry, AUDIT_LINEAGE), &err);
+	if (!lineage && !listing->has_missed_lineage)
+		report("some records lack their lineage: %s", err.cause);
+	listing->has_missed_lineage |= !lineage;
+	log_add_with_lineage(line, entry, lineage, listing->options->adds_model_text);
+	return audit_entry_parse(entry, buffer_slice(line));
+}
 
 static bool show(struct listing *listing, struct audit_entry *entry, struct error *err)
 {
 	struct buffer *out = &listing->output.buffer;
+	AUTO(buffer_free) struct buffer line = buffer_with_limit(4 * AUDIT_READER_LINE_LIMIT);
+	if (listing->options->adds_lineage && audit_entry_has(entry, AUDIT_LINEAGE) &&
+	    !add_lineage(listing, entry, &line))
+		return error_memory(err);
 	if (listing->options->format == LOG_TEXT) {
 		display_row(&listing->display, &listing->output.painter, entry);
 	} else if (listing->options->format == LOG_OCSF) {
@@ -135,6 +156,7 @@ int command_log(int argc, char **argv)
 		has_worked = error_invalid(
 			&err, "no line is a record: this is not a decision log, or it is compressed");
 	audit_search_free(&listing.search);
+	lineage_shelf_free(&listing.lineages);
 	log_output_close(&listing.output);
 	return log_exit_status(has_worked, &err);
 }

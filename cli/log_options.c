@@ -16,7 +16,24 @@
 enum { LAST_WHEN_FOLLOWING = 20, MOST_LAST = 1000000, MOST_NOTES = 5, NARROWEST = 60 };
 
 /* A filter's code is FILTER plus its key. */
-enum { DENIED = 256, FAILED, SINCE, UNTIL, JSON, TEXT, OCSF, SUMMARY, TOP, COLOR, LOG, ANCHOR, FILTER };
+enum {
+	DENIED = 256,
+	FAILED,
+	SINCE,
+	UNTIL,
+	JSON,
+	TEXT,
+	OCSF,
+	SUMMARY,
+	TOP,
+	COLOR,
+	LOG,
+	ANCHOR,
+	LINEAGE,
+	MODEL_TEXT,
+	DAEMON,
+	FILTER
+};
 
 static const struct log_option {
 	const char *name, *value;
@@ -45,6 +62,9 @@ static const struct log_option {
 	{ "json", NULL, JSON, LOG_LIST | LOG_VERIFY | LOG_WHY, "JSON, even on a terminal" },
 	{ "text", NULL, TEXT, LOG_LIST, "Columns, even in a pipe" },
 	{ "ocsf", NULL, OCSF, LOG_LIST, "OCSF 1.8 events" },
+	{ "lineage", NULL, LINEAGE, LOG_LIST, "Add each one's tool call and programs to the JSON" },
+	{ "model-text", NULL, MODEL_TEXT, LOG_LIST, "The same, with the prompt and the model's text" },
+	{ "daemon", "SOCKET", DAEMON, LOG_WHY, "The shared proxy to ask for the lineage" },
 	{ "color", "WHEN", COLOR, LOG_LIST | LOG_WHY, "always, never or auto, which honours NO_COLOR" },
 	{ "help", NULL, 'h', LOG_LIST | LOG_VERIFY | LOG_WHY, "Show this text" },
 };
@@ -58,7 +78,8 @@ static const char *const usages[] = {
 		"usage: postern log verify [OPTION...] [FILE]\n\n"
 		"Checks the log's hash chain. Exits 1 if a line was edited, added, removed or moved.\n",
 	[LOG_WHY] = "usage: postern why ID [OPTION...]\n\n"
-		    "Shows one decision in full. The end of an id will do, as `postern log` shows it.\n",
+		    "Shows one decision and what led to it. The end of an id will do, as `postern log` shows "
+		    "it.\n",
 };
 
 static void print_help(enum log_command command)
@@ -134,6 +155,14 @@ static bool take_option(struct log_options *options, int code, const char *value
 		return options->follows = true;
 	case 'h':
 		return options->help = true;
+	case LINEAGE:
+	case MODEL_TEXT:
+		options->adds_model_text |= code == MODEL_TEXT;
+		options->format = options->format == LOG_OCSF ? LOG_OCSF : LOG_JSON;
+		return options->adds_lineage = true;
+	case DAEMON:
+		options->daemon = value;
+		return true;
 	case SUMMARY:
 		return options->sums_up = true;
 	case 'n':

@@ -12,10 +12,10 @@ enum log_format { LOG_TEXT, LOG_JSON, LOG_OCSF };
 
 struct log_options {
 	const char *path; /* NULL for the default log */
-	const char *id, *anchor;
+	const char *id, *anchor, *daemon;
 	struct audit_query query;
 	enum log_format format;
-	bool help, follows, sums_up, has_colour;
+	bool help, follows, sums_up, has_colour, adds_lineage, adds_model_text;
 	uint64_t last, top;
 };
 

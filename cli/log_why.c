@@ -1,6 +1,9 @@
 #include "audit/display.h"
+#include "audit/lineage_display.h"
 #include "cli/commands.h"
+#include "cli/log_lineage.h"
 #include "cli/log_options.h"
+#include "review/why.h"
 
 #include <ctype.h>
 
@@ -29,6 +32,27 @@ static bool find(const struct log_options *options, struct buffer *found, struct
 			      options->path ? options->path : "the default log; name another with --log"));
 }
 
+static json_t *find_lineage(const struct log_options *options, struct audit_entry *entry)
+{
+	char id[64];
+	struct error err;
+	if (!slice_to_string(audit_entry_text(entry, AUDIT_LINEAGE), id, sizeof id) || !*id)
+		return NULL;
+	json_t *lineage = why_find(options->daemon, options->path, id, &err);
+	if (!lineage)
+		report("what led to this cannot be shown: %s", err.cause);
+	return lineage;
+}
+
+static void draw_lineage(struct painter *painter, struct audit_entry *entry, const json_t *lineage)
+{
+	AUTO(buffer_free) struct buffer outcome = buffer_with_limit(painter->out->limit);
+	buffer_printf(&outcome, "%.*s ", SLICE_ARGS(audit_entry_text(entry, AUDIT_DECISION)));
+	display_target(&(struct painter){ .out = &outcome }, entry);
+	paint_end_line(painter);
+	lineage_display(painter, lineage, buffer_slice(&outcome));
+}
+
 static bool explain(struct log_options *options, struct error *err)
 {
 	AUTO(freep) char *id = strdup(options->id);
@@ -44,10 +68,15 @@ static bool explain(struct log_options *options, struct error *err)
 		return error_memory(err);
 	AUTO(log_output_close) struct log_output output = { 0 };
 	log_output_open(&output, options);
-	if (options->format == LOG_JSON)
-		buffer_printf(&output.buffer, "%.*s\n", SLICE_ARGS(entry.root.raw));
-	else
+	json_auto_t *lineage = find_lineage(options, &entry);
+	if (options->format == LOG_JSON) {
+		log_add_with_lineage(&output.buffer, &entry, lineage, true);
+		buffer_add_byte(&output.buffer, '\n');
+	} else {
 		display_in_full(&output.painter, &entry);
+		if (lineage)
+			draw_lineage(&output.painter, &entry, lineage);
+	}
 	return log_output_flush(&output, err);
 }
 

@@ -99,3 +99,23 @@ void text_add_hex(struct buffer *out, struct slice bytes)
 	}
 	buffer_commit(out, 2 * bytes.len);
 }
+
+struct slice text_first_characters(struct slice text, size_t count)
+{
+	size_t len = 0;
+	for (uint32_t code; count && len < text.len; count--)
+		len += size_max(text_decode_utf8(slice_after(text, len), &code), 1);
+	return slice_first(text, len);
+}
+
+struct slice text_last_characters(struct slice text, size_t count)
+{
+	size_t start = text.len;
+	for (size_t i = text.len; count && i--;) {
+		if ((text.at[i] & 0xc0) != 0x80) {
+			start = i;
+			count--;
+		}
+	}
+	return slice_after(text, start);
+}

@@ -17,3 +17,7 @@ void text_add_printable(struct buffer *out, struct slice bytes);
 
 /* Lower-case hexadecimal. */
 void text_add_hex(struct buffer *out, struct slice bytes);
+
+/* At most `count` characters from one end of UTF-8 text, which may itself have been cut within one. */
+struct slice text_first_characters(struct slice text, size_t count);
+struct slice text_last_characters(struct slice text, size_t count);

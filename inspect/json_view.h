@@ -56,6 +56,14 @@ static inline MUST_CHECK bool json_view_member(struct json_view object, struct s
 	return json_view_pick(object, &name, 1, value, err);
 }
 
+/* For what is not judged: a member whose key is in doubt is absent. */
+static inline struct json_view json_view_get(struct json_view object, struct slice name)
+{
+	struct json_view value;
+	struct error ignored;
+	return json_view_member(object, name, &value, &ignored) ? value : (struct json_view){ 0 };
+}
+
 /* Steps *item, absent at first, through an array. False at the end, or if `array` is no array. */
 bool json_view_next(struct json_view array, struct json_view *item);
 
@@ -65,6 +73,14 @@ bool json_view_next_member(struct json_view object, struct json_view *name, stru
 /* A string decoded, with U+FFFD for a lone surrogate; it may hold NUL. Any other value as written.
  * The arena is used only for a string with escapes. False when it runs out. */
 MUST_CHECK bool json_view_text(struct json_view value, struct arena *arena, struct slice *text);
+
+/* The same, but empty for any other value, and when the arena runs out. */
+static inline struct slice json_view_string(struct json_view value, struct arena *arena)
+{
+	struct slice text;
+	return json_view_kind(value) == JSON_VIEW_STRING && json_view_text(value, arena, &text) ? text
+												: SLICE_EMPTY;
+}
 
 /* Whether it is a string that decodes to `text`. */
 bool json_view_equals(struct json_view value, struct slice text);

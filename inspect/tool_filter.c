@@ -11,18 +11,10 @@ struct tool_filter {
 	struct sse_reader events;
 };
 
-/* Absent also where the key is in doubt: such a reply is none that a client would list tools from. */
-static struct json_view member(struct json_view object, struct slice name)
-{
-	struct json_view value;
-	struct error ignored;
-	return json_view_member(object, name, &value, &ignored) ? value : (struct json_view){ 0 };
-}
-
 static bool keeps_tool(const struct tool_filter *f, struct json_view tool)
 {
 	AUTO(arena_free) struct arena arena = arena_with_limit(TOOL_FILTER_MAX_MESSAGE);
-	struct json_view name = member(tool, SLICE("name"));
+	struct json_view name = json_view_get(tool, SLICE("name"));
 	struct slice text;
 	return json_view_kind(name) == JSON_VIEW_STRING && json_view_text(name, &arena, &text) &&
 	       f->keeps(f->context, text);
@@ -60,7 +52,8 @@ static void add_filtered(const struct tool_filter *f, struct slice text, struct 
 	struct error ignored;
 	if (json_view_parse(text, &root, &ignored))
 		for (struct json_view message = { 0 }; json_body_next(root, &message);)
-			cut_tools(f, member(member(message, SLICE("result")), SLICE("tools")), &text, out);
+			cut_tools(f, json_view_get(json_view_get(message, SLICE("result")), SLICE("tools")),
+				  &text, out);
 	buffer_add(out, text);
 }
 

@@ -57,3 +57,5 @@ libpostern_a_SOURCES += proxy/score.c proxy/score.h
 libpostern_a_SOURCES += proxy/sentry.c proxy/sentry.h
 check_PROGRAMS += tests/unit/test_score
 libpostern_a_SOURCES += proxy/desk.c proxy/desk.h proxy/docket.c proxy/docket.h proxy/exchange_local.c proxy/exchange_review.c
+libpostern_a_SOURCES += proxy/model_tap.c proxy/model_tap.h
+libpostern_a_SOURCES += proxy/tracer.c proxy/tracer.h

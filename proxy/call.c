@@ -1,5 +1,6 @@
 #include "proxy/call.h"
 
+#include "proxy/tenant.h"
 #include "sandbox-setup/handoff.h"
 
 #define ARENA_LIMIT MIB
@@ -14,6 +15,7 @@ static bool read_packet(struct call *call, struct slice packet, struct error *er
 	if (handoff.kind != HANDOFF_CONNECTION)
 		return error_invalid(err, "the supervisor's packet is malformed");
 	call->program = handoff.program;
+	call->trace = tracer_trace(&call->tenancy->tenant->tracer, handoff.pedigree);
 	call->host = handoff.name;
 	call->port = handoff.port;
 	char text[IP_TEXT_SIZE];

@@ -4,12 +4,14 @@
 
 #include "proxy/ruling.h"
 #include "proxy/tenancy.h"
+#include "proxy/tracer.h"
 
 struct call {
 	unsigned references;
 	struct tenancy *tenancy;
 	struct slice packet;
 	struct program program;
+	struct trace trace;
 	struct slice host; /* a name, or the text of an address */
 	uint16_t port;
 	struct ruling *allowance; /* the latest ruling that allowed it; may be NULL */

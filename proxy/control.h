@@ -13,6 +13,7 @@
  *   events {id}                                      -> events {sentinel}
  *   review {id, subject}                             -> docket {run, file, items}
  *   decide {id, decision, entry}                     -> done {sandbox}
+ *   why {lineage}                                    -> why {why}
  * To a shared proxy's porter:
  *   reload                                           -> settings {settings}
  *   adopted, drain

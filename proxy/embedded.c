@@ -1,5 +1,6 @@
 #include "proxy/embedded.h"
 
+#include "audit/lineage_store.h"
 #include "proxy/rendezvous.h"
 #include "proxy/server.h"
 #include "sandbox-setup/streams.h"
@@ -17,7 +18,8 @@ static _Noreturn void become_proxy(struct server_config *config)
 {
 	struct error err;
 	const int kept[] = { config->launcher, config->listeners[0], audit_log_fd(config->log),
-			     audit_log_directory_fd(config->log) };
+			     audit_log_directory_fd(config->log),
+			     lineage_store_fd(audit_log_lineages(config->log)) };
 	setsid();
 	prctl(PR_SET_NAME, "postern-proxy");
 	/* The workload's pipes and terminal must end when the workload does. */

@@ -1,5 +1,7 @@
 #include "proxy/exchange.h"
 
+#include "proxy/model_tap.h"
+
 #include "inspect/target.h"
 
 #define ARENA_LIMIT (4 * MIB)
@@ -49,6 +51,7 @@ static void destroy(struct task *task)
 	struct connection *connection = exchange->connection;
 	flow_free(&exchange->request);
 	flow_free(&exchange->response);
+	model_tap_free(exchange->model);
 	credential_use_end(&exchange->credentials);
 	if (exchange->wake.run)
 		loop_unpost(connection_loop(connection), &exchange->wake);

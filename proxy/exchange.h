@@ -28,6 +28,7 @@ bool exchange_is_held(const struct leg *client);
 #define POLICY_LOCAL SLICE("policy.local")
 
 struct upgrade;
+struct model_tap;
 struct exchange_hold;
 
 struct rejudgement {
@@ -51,6 +52,7 @@ struct exchange {
 
 	struct credential_use credentials;
 	struct upgrade *upgrade;
+	struct model_tap *model; /* if the request is to one */
 	struct exchange_hold *hold;
 	bool is_judged, is_finished, has_continued;
 	bool awaits_review; /* its body is being gathered for that */

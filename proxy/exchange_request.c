@@ -1,5 +1,6 @@
 #include "inspect/content_coding.h"
 #include "proxy/exchange.h"
+#include "proxy/model_tap.h"
 
 /* Judging a body takes up to this many times its size. */
 enum { BODY_ARENA_FACTOR = 32, BODY_SECONDS = 60, MAX_ATTEMPTS = 4 };
@@ -172,6 +173,7 @@ static bool prepare(struct exchange *exchange)
 		content_coding_narrow(head);
 	if (head->upgrade.len)
 		exchange_prepare_upgrade(exchange);
+	exchange->model = model_tap_new(exchange->connection, &exchange->request, verdict->log_path);
 	return (head->authority.len || supply_authority(exchange)) &&
 	       (!verdict->body_replaced || exchange_replace_body(exchange, verdict->body));
 }

@@ -1,6 +1,7 @@
 #include "inspect/content_coding.h"
 #include "inspect/tool_filter.h"
 #include "proxy/exchange.h"
+#include "proxy/model_tap.h"
 
 enum { MAX_INTERIM_RESPONSES = 256 };
 
@@ -54,6 +55,8 @@ void exchange_respond(struct exchange *exchange)
 		exchange_fail(exchange, DENIAL_UPSTREAM, err.cause);
 		return;
 	}
+	if (exchange->model)
+		model_tap_read_response(exchange->model, response);
 	if (status >= 300 && status < 400)
 		note_redirect(exchange);
 	exchange->report.record.status = status;

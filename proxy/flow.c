@@ -36,6 +36,8 @@ static bool is_congested(const struct flow *flow)
 
 static void deliver(struct flow *flow, struct slice data)
 {
+	if (data.len && flow->after_filter)
+		flow->after_filter->see(flow->after_filter, data, false);
 	if (data.len && flow->to)
 		flow->to->ops->send_data(flow->to, data);
 }
@@ -97,11 +99,15 @@ bool flow_move(struct flow *flow, struct slice data, struct error *err)
 	if (flow->is_finished)
 		return true;
 	flow->bytes += data.len;
+	if (data.len && flow->before_filter)
+		flow->before_filter->see(flow->before_filter, data, false);
 	if (!(flow->is_open ? pass_after_held(flow, data, err) : hold(flow, data, err)))
 		return false;
 
 	if (flow->is_open && flow->has_ended && !flow->filter_has_more && !buffer_len(&flow->held)) {
 		flow->is_finished = true;
+		if (flow->after_filter)
+			flow->after_filter->see(flow->after_filter, SLICE_EMPTY, true);
 		if (flow->to)
 			flow->to->ops->send_end(flow->to, &flow->trailers);
 	}

@@ -6,12 +6,18 @@
 #include "proxy/leg.h"
 #include "proxy/loop.h"
 
+/* Sees a body go by, and can neither change nor hold it. */
+struct flow_tap {
+	void (*see)(struct flow_tap *tap, struct slice data, bool is_last);
+};
+
 struct flow {
 	struct loop *loop;
 	struct leg *from, *to; /* NULL when there is none; without a reader, an open flow drops what comes */
 	struct http_message head;
 	struct http_fields trailers;
 	struct filter *filter;
+	struct flow_tap *before_filter, *after_filter; /* borrowed; may be NULL */
 
 	struct buffer held;
 	size_t hold_limit; /* the source is paused while more than this waits */

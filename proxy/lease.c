@@ -341,6 +341,7 @@ static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *f
 			.handoff_socket = fd_move(&fds->fd[0]),
 			.broker_socket = fds->count > 1 ? fd_move(&fds->fd[1]) : -1,
 			.adopted = &lease->adopted,
+			.owner = lease->uid,
 			.sentry = sentry_terms_import(json_object_get(order, "sentinel")),
 			.alarm = &lease->alarm,
 			.docket = &lease->desk.docket,

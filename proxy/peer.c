@@ -210,6 +210,20 @@ static bool on_steer(const struct request *request, struct error *err)
 	return true;
 }
 
+/* Another user's lineage is as absent as one that never was. */
+static bool on_why(const struct request *request, struct error *err)
+{
+	struct peer *peer = request->peer;
+	int store = lineage_store_fd(audit_log_lineages(peer->server->workforce.log));
+	AUTO(lineage_shelf_free) struct lineage_shelf shelf = { 0 };
+	json_auto_t *lineage = lineage_shelf_find(
+		&shelf, store, slice_of_string(control_text(request->message, "lineage")), err);
+	if (!lineage || (control_number(lineage, "uid") != peer->credentials.uid && !peer_is_reviewer(peer)))
+		return error_invalid(err, "there is no such lineage");
+	peer_answer(peer, json_pack("{sssO}", "type", "why", "why", lineage));
+	return true;
+}
+
 static bool dispatch(const struct request *request, struct error *err)
 {
 	static const struct {
@@ -223,6 +237,7 @@ static bool dispatch(const struct request *request, struct error *err)
 		{ "freeze", on_steer, false },  { "resume", on_steer, false },
 		{ "stop", on_steer, false },    { "events", on_events, false },
 		{ "review", on_review, false }, { "decide", on_decide, false },
+		{ "why", on_why, false },
 	};
 	const struct peer *peer = request->peer;
 	for (size_t i = 0; i < COUNT_OF(requests) && !list_is_linked(&peer->waiting); i++)

@@ -41,6 +41,13 @@ static bool list_one(struct proxies *proxies, const char *address, struct error 
 	return answer;
 }
 
+/* Those that nobody has named, each followed by a NUL. */
+static bool add_usual_addresses(struct buffer *addresses, struct error *err)
+{
+	buffer_add(addresses, slice_of(DEFAULT_DAEMON_SOCKET, sizeof DEFAULT_DAEMON_SOCKET));
+	return rendezvous_list(addresses, err);
+}
+
 bool proxies_list(struct proxies *proxies, const char *daemon, struct error *err)
 {
 	const char *named = daemon ? daemon : getenv("POSTERN_DAEMON");
@@ -51,8 +58,7 @@ bool proxies_list(struct proxies *proxies, const char *daemon, struct error *err
 	if (daemon)
 		return true;
 	AUTO(buffer_free) struct buffer addresses = buffer_with_limit(64 * MIB);
-	buffer_add(&addresses, slice_of(DEFAULT_DAEMON_SOCKET, sizeof DEFAULT_DAEMON_SOCKET));
-	if (!rendezvous_list(&addresses, err))
+	if (!add_usual_addresses(&addresses, err))
 		return false;
 	/* Any of these may be absent, or may have ended just now. */
 	for (struct slice rest = buffer_slice(&addresses), address; slice_cut(&rest, 0, &address);)
@@ -97,4 +103,23 @@ json_t *proxies_ask(const json_t *sandbox, json_t *request, struct error *err)
 	    (json_object_set(owned, "id", json_object_get(sandbox, "id")) != 0 && !error_memory(err)))
 		return NULL;
 	return control_ask(socket, MOVE(owned), NULL, err);
+}
+
+json_t *proxies_ask_any(const char *daemon, json_t *request)
+{
+	json_auto_t *owned = request;
+	struct error ignored;
+	AUTO(buffer_free) struct buffer addresses = buffer_with_limit(64 * MIB);
+	const char *named = daemon ? daemon : getenv("POSTERN_DAEMON");
+	if (named && *named)
+		buffer_add(&addresses, slice_of(named, strlen(named) + 1));
+	if (!daemon)
+		add_usual_addresses(&addresses, &ignored);
+	json_t *answer = NULL;
+	for (struct slice rest = buffer_slice(&addresses), address;
+	     !answer && slice_cut(&rest, 0, &address);) {
+		AUTO(fd_closep) int socket = connect_to((const char *)address.at, &ignored);
+		answer = socket < 0 ? NULL : control_ask(socket, json_incref(owned), NULL, &ignored);
+	}
+	return answer;
 }

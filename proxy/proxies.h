@@ -21,3 +21,7 @@ json_t *proxies_find(const struct proxies *proxies, const char *name, struct err
 
 /* Takes `request`, adds the sandbox's id, and returns the answer. */
 json_t *proxies_ask(const json_t *sandbox, json_t *request, struct error *err);
+
+/* Takes `request`, puts it to the proxies that proxies_list would ask, and returns the first answer that is
+ * no error, or NULL. */
+json_t *proxies_ask_any(const char *daemon, json_t *request);

@@ -47,6 +47,7 @@ static void describe(struct ruling *ruling, const struct call *call)
 	struct audit_subject *subject = &ruling->subject;
 	*subject = tenancy_subject(call->tenancy);
 	subject->program = &call->program;
+	subject->lineage = call->trace.is_stored ? audit_id_slice(&call->trace.id) : SLICE_EMPTY;
 	subject->host = call->host;
 	subject->port = call->port;
 	AUTO(buffer_free) struct buffer text = buffer_with_limit(MIB);

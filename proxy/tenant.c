@@ -143,6 +143,7 @@ static void tenant_init(struct tenant *tenant, const struct workforce *workforce
 	summary_init(&tenant->summary);
 	redirects_init(&tenant->redirects);
 	usage_init(&tenant->usage);
+	tracer_init(&tenant->tracer, audit_log_lineages(workforce->log), terms->owner);
 	sentry_init(&tenant->sentry, tenant->home, terms->sentry, terms->alarm);
 	for (size_t i = 0; i < workforce->count; i++)
 		tenancy_init(&tenant->tenancies[i], tenant, &workforce->workers[i]);
@@ -182,6 +183,7 @@ void tenant_free(struct tenant *tenant)
 	summary_free(&tenant->summary);
 	redirects_free(&tenant->redirects);
 	usage_free(&tenant->usage);
+	tracer_free(&tenant->tracer);
 	sentry_free(&tenant->sentry);
 	fd_closep(&tenant->handoff_socket);
 	free(tenant->labels);

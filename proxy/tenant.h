@@ -8,6 +8,7 @@
 #include "proxy/docket.h"
 #include "proxy/redirects.h"
 #include "proxy/tenancy.h"
+#include "proxy/tracer.h"
 
 enum tenant_mode {
 	TENANT_RUNNING,
@@ -24,6 +25,7 @@ struct tenant {
 	struct summary summary;
 	struct redirects redirects;
 	struct usage usage;
+	struct tracer tracer;
 	struct sentry sentry;
 
 	/* The control loop changes these under the lock, and each tenancy then adopts them. */
@@ -48,6 +50,7 @@ struct tenant {
 
 struct tenant_terms {
 	const char *name;
+	uid_t owner;
 	const json_t *labels, *credentials; /* may be NULL */
 	struct keyring_grants grants;
 	struct rulebook *rulebook;

@@ -1,5 +1,6 @@
 #include "sandbox-setup/plan.h"
 
+#include "audit/lineage_store.h"
 #include "common/file.h"
 #include "sandbox-setup/etc_files.h"
 #include "sandbox-setup/git_guard.h"
@@ -154,6 +155,9 @@ static bool guard_own_files(struct plan *plan, const struct sandbox_request *req
 	if (view_is_diverted(view, request->log, err))
 		return error_prefix(err, "--log");
 	view_hide(view, request->log);
+	AUTO(freep) char *lineages = lineage_store_path(request->log);
+	if (lineages)
+		view_hide(view, lineages);
 	return true;
 }
 

@@ -97,7 +97,7 @@ def test_retention_removes_the_oldest_files_and_a_named_log_is_never_rotated(pos
     numbered = sorted((postern.state / "log").glob("*.jsonl.*"))
     assert numbered[0].suffix != ".000001" and sum(file.stat().st_size for file in numbered) <= 40 << 10
     assert "retention" in verify(postern).ok()
-    assert [file.name for file in postern.work.iterdir()] == ["named"]
+    assert sorted(file.name for file in postern.work.iterdir()) == ["named", "named.lineage"]
     assert verify(postern, "named").ok().startswith("ok: 200 records")
 
 
@@ -159,7 +159,8 @@ def test_when_the_disk_fills_requests_are_denied_and_the_log_stays_whole(postern
     answer = shell.sh("curl -s -w '%{http_code}' https://api.test/after")
     assert "the decision log cannot be written: No space left on device" in answer and not answer.endswith("200")
     assert "No space left on device" in shell.finish().stderr and len(server.requests) == seen
-    assert log.stat().st_size > 15 << 10 and log.read_text().endswith("}\n")
+    # The store of lineages has one of the four pages.
+    assert log.stat().st_size > 11 << 10 and log.read_text().endswith("}\n")
     assert "note" not in verify(postern, log).ok()
 
 

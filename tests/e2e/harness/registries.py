@@ -37,9 +37,12 @@ def serving(files):
     return reply
 
 
-def npm_registry(url):
+def npm_registry(url, postinstall=None):
     manifest = {"name": "@scope/greet", "version": "1.0.0"}
-    package = tarball({"package/package.json": json.dumps(manifest), "package/index.js": "module.exports = 'hello'"})
+    if postinstall:
+        manifest["scripts"] = {"postinstall": "node setup.js"}
+    package = tarball({"package/package.json": json.dumps(manifest), "package/index.js": "module.exports = 'hello'",
+                       "package/setup.js": postinstall or ""})
     version = {**manifest, "dist": {"tarball": f"{url}/@scope/greet/-/greet-1.0.0.tgz"}}
     return serving({
         "/@scope/greet": {"name": "@scope/greet", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}},

@@ -3,17 +3,20 @@ const fs = require('fs');
 const https = require('https');
 const { WebSocketServer } = require('ws');
 
-const { ADDRESS, PORT, CERT, KEY, COMMAND } = process.env;
+const { ADDRESS, PORT, CERT, KEY, COMMAND, SECOND_COMMAND, TEXT } = process.env;
 
 function events(prompt) {
   const usage = { input_tokens: 1, output_tokens: 1, total_tokens: 2 };
   const result = prompt.input.find((item) => item.type === 'function_call_output');
-  const item = result
-    ? { type: 'message', role: 'assistant', content: [{ type: 'output_text', text: `It said: ${result.output}` }] }
-    : { type: 'function_call', name: 'exec_command', call_id: 'call_1', arguments: JSON.stringify({ cmd: COMMAND }) };
+  const say = (text) => ({ type: 'message', role: 'assistant', content: [{ type: 'output_text', text }] });
+  const call = (cmd, index) => (
+    { type: 'function_call', name: 'exec_command', call_id: `call_${index + 1}`, arguments: JSON.stringify({ cmd }) });
+  const items = result
+    ? [say(`It said: ${result.output}`)]
+    : [...(TEXT ? [say(TEXT)] : []), ...[COMMAND, SECOND_COMMAND].filter(Boolean).map(call)];
   return [
     { type: 'response.created', response: { id: 'response_1' } },
-    ...(prompt.generate === false ? [] : [{ type: 'response.output_item.done', item }]),
+    ...(prompt.generate === false ? [] : items.map((item) => ({ type: 'response.output_item.done', item }))),
     { type: 'response.completed', response: { id: 'response_1', usage } },
   ];
 }
