@@ -19,3 +19,4 @@ check_PROGRAMS += tests/unit/test_audit
 libpostern_a_SOURCES += audit/lineage_display.c audit/lineage_display.h
 libpostern_a_SOURCES += audit/lineage_store.c audit/lineage_store.h
 libpostern_a_SOURCES += audit/tie.c audit/tie.h
+check_PROGRAMS += tests/unit/test_lineage

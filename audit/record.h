@@ -25,6 +25,7 @@ struct audit_subject {
 	uint32_t revision;             /* of the policy */
 	const struct program *program; /* may be NULL */
 	struct slice lineage;          /* its id in the store */
+	const char *log;               /* the path of the log that the store lies beside; not written */
 	struct slice host;
 	uint16_t port;
 	struct slice rendered; /* by audit_subject_write, once */

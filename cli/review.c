@@ -1,5 +1,6 @@
 /* `postern review`. */
 #include "review/review.h"
+#include "audit/lineage_display.h"
 #include "cli/commands.h"
 #include "cli/table.h"
 #include "common/file.h"
@@ -205,6 +206,11 @@ static bool word_item(struct reviewing *r, const json_t *item)
 	JSON_EACH (risk, json_object_get(item, "risks"))
 		add_line(r, risk_index ? "" : "Risks", "%s: %s", json_text_at(risk, "code"),
 			 json_text_at(risk, "text"));
+	if (json_object_get(item, "why")) {
+		buffer_add_byte(&r->out, '\n');
+		lineage_display(&(struct painter){ .out = &r->out }, json_object_get(item, "why"),
+				SLICE_EMPTY);
+	}
 	JSON_EACH (choice, json_object_get(item, "choices"))
 		add_choice(r, item, choice);
 	return true;

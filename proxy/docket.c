@@ -86,11 +86,12 @@ json_t *docket_sample(const struct audit_record *record, struct slice arguments)
 	if (record->method.len)
 		snprintf(request, sizeof request, "%.*s %.*s", SLICE_ARGS(record->method),
 			 SLICE_ARGS(record->path));
-	return json_pack("{ss so sI so so* so*}", "code", record->code, "id",
+	return json_pack("{ss so sI so so* so* so* so*}", "code", record->code, "id",
 			 json_printable(audit_id_slice(&record->id)), "time",
 			 (json_int_t)(record->time_us / 1000000), "request",
 			 excerpt(slice_of_string(request)), "reason", excerpt(record->reason), "arguments",
-			 excerpt(arguments));
+			 excerpt(arguments), "lineage", excerpt(record->subject->lineage), "log",
+			 excerpt(slice_of_string(record->subject->log)));
 }
 
 static void mark_changed(struct docket *docket, const char *id)

@@ -48,6 +48,7 @@ static void describe(struct ruling *ruling, const struct call *call)
 	*subject = tenancy_subject(call->tenancy);
 	subject->program = &call->program;
 	subject->lineage = call->trace.is_stored ? audit_id_slice(&call->trace.id) : SLICE_EMPTY;
+	subject->log = lineage_store_log(call->tenancy->tenant->tracer.store);
 	subject->host = call->host;
 	subject->port = call->port;
 	AUTO(buffer_free) struct buffer text = buffer_with_limit(MIB);

@@ -5,6 +5,7 @@
 #include "review/edit.h"
 #include "review/queue.h"
 #include "review/settings.h"
+#include "review/why.h"
 
 #define LONGEST_EXPIRY_SECONDS (UINT64_C(3650) * 86400)
 
@@ -147,10 +148,23 @@ static json_t *list_choices(const struct queue *queue, const json_t *item)
 	return choices;
 }
 
+/* That of the latest sample, if it is still kept. */
+static void add_lineage(const struct review *review, json_t *item)
+{
+	const json_t *samples = json_object_get(item, "samples");
+	const json_t *latest = json_array_get(samples, json_array_size(samples) - 1);
+	struct error ignored;
+	if (json_object_get(latest, "lineage"))
+		json_object_set_new(item, "why",
+				    why_find(review->daemon, json_text_at(latest, "log"),
+					     json_text_at(latest, "lineage"), &ignored));
+}
+
 json_t *review_show(struct review *review, const char *id, struct error *err)
 {
 	AUTO(queue_free) struct queue queue;
 	json_t *item = queue_load(&queue, review, id, err) ? queue_find(&queue, id, err) : NULL;
+	add_lineage(review, item);
 	return item && (json_object_set_new(item, "choices", list_choices(&queue, item)) == 0 ||
 			error_memory(err))
 		       ? json_incref(item)

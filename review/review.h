@@ -33,8 +33,9 @@ DEFINE_CLEANUP(struct review *, review_free)
 /* An array: holds, oldest first, then suggestions, most recent first. Only pending ones unless `all`. */
 json_t *review_list(struct review *review, bool all, struct error *err);
 
-/* One item, with the ways to approve it. The first that has a token is the default.
- *   "choices": [{"scope": "once" | "sandbox" | "policy", "diff" (unified; empty for once), "token"},
+/* One item, with its latest sample's lineage under "why" (review/why.h) and the ways to approve it. The first
+ * that has a token is the default. "choices": [{"scope": "once" | "sandbox" | "policy", "diff" (unified;
+ * empty for once), "token"},
  *               {"scope", "obstacle": why not}] */
 json_t *review_show(struct review *review, const char *id, struct error *err);
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab import seal
 
-from . import build, console, idle, latency, launch, log, policy, pool, prove, scale, throughput
+from . import build, console, idle, latency, launch, lineage, log, policy, pool, prove, scale, throughput
 from .bed import Bed
 
 WORKLOADS: dict[str, Callable[[Bed], None]] = {
@@ -25,6 +25,7 @@ WORKLOADS: dict[str, Callable[[Bed], None]] = {
     "idle": idle.measure,
     "scale": scale.measure,
     "launch": launch.measure,
+    "lineage": lineage.measure,
     "build": build.measure,
     "log": log.measure,
     "console": console.measure,

@@ -171,3 +171,9 @@ def test_a_shared_proxy_shows_a_lineage_to_its_owner_and_to_reviewers(serve, per
     assert FETCH in proxy.ask(owner, *question).ok() and FETCH in proxy.ask(reviewer, *question).ok()
     refused = proxy.ask(stranger, *question)
     assert FETCH not in refused.ok() and "Permission denied" in refused.stderr
+
+
+def test_a_suggestion_shows_its_lineage_after_the_run_has_ended(postern, turn):
+    turn(anthropic(FETCH, text="On it."), f"sh -c '{FETCH}'")
+    shown = postern.cli("review", "show", postern.cli("review", "list").ok().splitlines()[1].split()[0]).ok()
+    assert "On it." in shown and "exact: Bash toolu_1" in shown
