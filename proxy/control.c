@@ -1,7 +1,7 @@
 #include "proxy/control.h"
 
 #include "common/file.h"
-#include "common/text.h"
+#include "conf/emit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -124,9 +124,7 @@ json_t *control_ask(int socket, json_t *request, const struct packet_fds *fds, s
 
 json_t *control_printable(const char *text)
 {
-	AUTO(buffer_free) struct buffer printable = buffer_with_limit(MIB);
-	text_add_printable(&printable, slice_of_string(text));
-	return json_string(buffer_string(&printable));
+	return json_printable(slice_of_string(text));
 }
 
 json_t *control_error(const struct error *err)

@@ -33,14 +33,14 @@ DEFINE_CLEANUP(struct review *, review_free)
 /* An array: holds, oldest first, then suggestions, most recent first. Only pending ones unless `all`. */
 json_t *review_list(struct review *review, bool all, struct error *err);
 
-/* One item, with its latest sample's lineage under "why" (review/why.h) and the ways to approve it. The first
- * that has a token is the default. "choices": [{"scope": "once" | "sandbox" | "policy", "diff" (unified;
- * empty for once), "token"},
+/* One item, with its latest sample's lineage under "why" (review/why.h), and the ways to approve it.
+ *
+ *   "choices": [{"scope": "once" | "sandbox" | "policy", "diff" (unified; empty for once), "token"},
  *               {"scope", "obstacle": why not}] */
 json_t *review_show(struct review *review, const char *id, struct error *err);
 
 struct review_approval {
-	const char *scope; /* NULL for the default */
+	const char *scope; /* NULL: once for a hold; else the sandbox if it runs; else the policy */
 	const char *token; /* if not NULL, it fails unless this choice is still exactly what was shown */
 	uint64_t seconds;  /* until the rule expires; 0 for never */
 };
