@@ -20,7 +20,7 @@ static void errand_free(struct errand *errand)
 	buffer_free(&errand->text);
 }
 
-/* Claude Code has its shell source a snapshot, and then `eval` the command. */
+/* Claude Code has its shell prepare itself, which may take an `eval`, and lastly `eval` the command. */
 static struct errand errand_of(const struct tie_program *program)
 {
 	struct errand errand = { program, .text = buffer_with_limit(TEXT_LIMIT) };
@@ -30,11 +30,11 @@ static struct errand errand_of(const struct tie_program *program)
 		shell_add_line(&errand.text, program->arguments);
 		errand.whole = errand.command = buffer_slice(&errand.text);
 	}
-	while (shell_take_word(&rest, &errand.text)) {
-		if (slice_equal(buffer_slice(&errand.text), SLICE("eval")) &&
-		    shell_take_word(&rest, &errand.text)) {
+	AUTO(buffer_free) struct buffer word = buffer_with_limit(TEXT_LIMIT);
+	while (shell_take_word(&rest, &word)) {
+		if (rest.len && slice_equal(buffer_slice(&word), SLICE("eval"))) {
+			shell_take_word(&rest, &errand.text);
 			errand.command = shell_trim(buffer_slice(&errand.text));
-			break;
 		}
 	}
 	return errand;

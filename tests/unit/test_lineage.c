@@ -175,7 +175,7 @@ static const char *tie_of(const struct tie_program *programs, size_t count, cons
 TEST(a_shell_is_tied_to_the_call_whose_command_it_has)
 {
 	assert_tie("= echo 'a' 1", "pwd", "echo 'a'", AGENT,
-		   PROGRAM(2, 11, "bash\0-c\0-l\0source s && eval 'echo '\"'\"'a'\"'\" < /dev/null && pwd"));
+		   PROGRAM(2, 11, "bash\0-c\0-l\0eval x && eval 'echo '\"'\"'a'\"'\" < /dev/null && pwd"));
 	assert_tie("= npm i a 1", "npm i ab", "npm i a", AGENT, PROGRAM(2, 11, "sh\0-lc\0npm i a"));
 	assert_tie("= a && b 1", "a", "a && b", AGENT, PROGRAM(2, 11, "sh\0-c\0a && b"));
 	assert_tie("= npm test 1", "jest", "npm test", AGENT, PROGRAM(2, 11, "sh\0-c\0npm test"),
