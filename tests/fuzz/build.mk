@@ -5,6 +5,7 @@ fuzz_sources += tests/fuzz/credentials.c
 fuzz_sources += tests/fuzz/files.c
 fuzz_sources += tests/fuzz/http1.c
 fuzz_sources += tests/fuzz/http2.c
+fuzz_sources += tests/fuzz/models.c
 fuzz_sources += tests/fuzz/policies.c
 fuzz_sources += tests/fuzz/streams.c
 
