@@ -72,8 +72,7 @@ static char *find_log(const char *daemon, struct error *err)
 
 static bool serve(struct console_options options, struct error *err)
 {
-	/* A page's request may still be at work when the process ends. */
-	static char *usual_log;
+	AUTO(freep) char *usual_log = NULL;
 	if (!options.log && !(options.log = usual_log = find_log(options.daemon, err)))
 		return false;
 	AUTO(console_freep)

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 struct attendant {
-	struct console_options options;
+	char *log, *daemon; /* copies, as it may outlast the console */
 	void (*on_answer)(void *context);
 	void *context;
 
@@ -40,18 +40,26 @@ static bool await_request(struct attendant *attendant, bool has_answered)
 	return goes_on;
 }
 
+static void attendant_free(struct attendant *attendant)
+{
+	buffer_free(&attendant->request);
+	buffer_free(&attendant->answer);
+	free(attendant->log);
+	free(attendant->daemon);
+	free(attendant);
+}
+DEFINE_CLEANUP(struct attendant *, attendant_free)
+
 static void *work(void *argument)
 {
 	struct attendant *attendant = argument;
-	struct calls calls = { .options = &attendant->options };
+	struct calls calls = { .log = attendant->log, .daemon = attendant->daemon };
 	for (bool has_answered = false; await_request(attendant, has_answered); has_answered = true) {
 		calls_answer(&calls, buffer_slice(&attendant->request), &attendant->answer);
 		buffer_clear(&attendant->request);
 	}
 	calls_free(&calls);
-	buffer_free(&attendant->request);
-	buffer_free(&attendant->answer);
-	free(attendant);
+	attendant_free(attendant);
 	attendant_count--;
 	return NULL;
 }
@@ -59,11 +67,12 @@ static void *work(void *argument)
 struct attendant *attendant_hire(const struct console_options *options, void (*on_answer)(void *),
 				 void *context)
 {
-	AUTO(freep) struct attendant *attendant = malloc(sizeof *attendant);
+	AUTO(attendant_freep) struct attendant *attendant = malloc(sizeof *attendant);
 	if (!attendant)
 		return NULL;
 	*attendant = (struct attendant){
-		.options = *options,
+		.log = strdup(options->log),
+		.daemon = options->daemon ? strdup(options->daemon) : NULL,
 		.on_answer = on_answer,
 		.context = context,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -72,7 +81,8 @@ struct attendant *attendant_hire(const struct console_options *options, void (*o
 		.answer = buffer_with_limit(CALLS_ANSWER_LIMIT),
 	};
 	pthread_t thread;
-	if (pthread_create(&thread, NULL, work, attendant) != 0)
+	if (!attendant->log || (options->daemon && !attendant->daemon) ||
+	    pthread_create(&thread, NULL, work, attendant) != 0)
 		return NULL;
 	pthread_detach(thread);
 	attendant_count++;

@@ -5,6 +5,7 @@
 #include "proxy/control.h"
 #include "proxy/proxies.h"
 #include "review/review.h"
+#include "review/why.h"
 
 enum { HISTORY_LENGTH = 300 };
 
@@ -16,7 +17,7 @@ static const char *optional_text(const json_t *request, const char *key)
 static json_t *list_sandboxes(struct calls *calls, struct error *err)
 {
 	AUTO(proxies_free) struct proxies proxies = { 0 };
-	return proxies_list(&proxies, calls->options->daemon, err) ? MOVE(proxies.sandboxes) : NULL;
+	return proxies_list(&proxies, calls->daemon, err) ? MOVE(proxies.sandboxes) : NULL;
 }
 
 /* The list needs little of each item, and is asked for every second. */
@@ -50,8 +51,8 @@ static json_t *overview(struct calls *calls, UNUSED json_t *request, struct erro
 	json_t *problems = json_array();
 	json_t *sandboxes = or_problem(list_sandboxes(calls, err), err, problems);
 	json_t *queue = or_problem(list_queue(calls, err), err, problems);
-	json_t *result = json_pack("{so so so so}", "log", control_printable(calls->options->log),
-				   "sandboxes", sandboxes, "queue", queue, "problems", problems);
+	json_t *result = json_pack("{so so so so}", "log", control_printable(calls->log), "sandboxes",
+				   sandboxes, "queue", queue, "problems", problems);
 	if (!result)
 		error_memory(err);
 	return result;
@@ -60,6 +61,11 @@ static json_t *overview(struct calls *calls, UNUSED json_t *request, struct erro
 static json_t *show(struct calls *calls, json_t *request, struct error *err)
 {
 	return review_show(calls->review, control_text(request, "id"), err);
+}
+
+static json_t *why(struct calls *calls, json_t *request, struct error *err)
+{
+	return why_find(calls->daemon, calls->log, control_text(request, "id"), err);
 }
 
 static json_t *history(struct calls *calls, UNUSED json_t *request, struct error *err)
@@ -102,7 +108,7 @@ static json_t *undo(struct calls *calls, json_t *request, struct error *err)
 static json_t *steer(struct calls *calls, json_t *request, struct error *err)
 {
 	AUTO(proxies_free) struct proxies proxies = { 0 };
-	const json_t *sandbox = proxies_list(&proxies, calls->options->daemon, err)
+	const json_t *sandbox = proxies_list(&proxies, calls->daemon, err)
 					? proxies_find(&proxies, control_text(request, "id"), err)
 					: NULL;
 	return sandbox ? proxies_ask(sandbox, json_pack("{ss}", "type", control_text(request, "call")), err)
@@ -113,9 +119,9 @@ static const struct call {
 	const char *name;
 	json_t *(*run)(struct calls *calls, json_t *request, struct error *err);
 } known_calls[] = {
-	{ "overview", overview }, { "show", show },  { "history", history }, { "approve", approve },
-	{ "reject", reject },     { "mute", mute },  { "undo", undo },       { "freeze", steer },
-	{ "resume", steer },      { "stop", steer }, { "events", steer },
+	{ "overview", overview }, { "show", show },     { "why", why },    { "history", history },
+	{ "approve", approve },   { "reject", reject }, { "mute", mute },  { "undo", undo },
+	{ "freeze", steer },      { "resume", steer },  { "stop", steer }, { "events", steer },
 };
 
 static int add_piece(const char *piece, size_t len, void *answer)
@@ -126,7 +132,7 @@ static int add_piece(const char *piece, size_t len, void *answer)
 static bool run_known(struct calls *calls, const struct call *call, json_t *request, struct buffer *answer,
 		      struct error *err)
 {
-	if (!calls->review && !(calls->review = review_new(calls->options->daemon)))
+	if (!calls->review && !(calls->review = review_new(calls->daemon)))
 		return error_memory(err);
 	json_auto_t *result = call->run(calls, request, err);
 	return result && (json_dump_callback(result, add_piece, answer, JSON_COMPACT) == 0 ||
@@ -138,7 +144,7 @@ static bool add_result(struct calls *calls, json_t *request, struct buffer *answ
 	const char *name = control_text(request, "call");
 	if (strcmp(name, "watch") == 0) {
 		feed_free(calls->feed);
-		calls->feed = feed_open(calls->options->log, request, err);
+		calls->feed = feed_open(calls->log, request, err);
 		return calls->feed && feed_read(calls->feed, answer, err);
 	}
 	if (strcmp(name, "more") == 0)

@@ -11,14 +11,13 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "console/console.h"
 
 #define CALLS_REQUEST_LIMIT (16 * KIB)
 #define CALLS_ANSWER_LIMIT (32 * MIB)
 
-/* Of one connection. Zeroed at first, but for `options`. */
+/* Of one connection. Zeroed at first, but for what console_options has too. */
 struct calls {
-	const struct console_options *options;
+	const char *log, *daemon;
 	struct review *review;
 	struct feed *feed;
 };

@@ -105,7 +105,7 @@ export function chain({ match, call = {}, programs = [] }) {
     el(
       'ol',
       'chain',
-      step('The user asked', call.prompt, ''),
+      step('The prompt, as the agent sent it', call.prompt, ''),
       step('The model said', call.text, ''),
       step('It meant to', call.intent, ''),
       step(`It called ${call.tool ?? 'a tool'}`, call.command),

@@ -51,7 +51,10 @@ export function recordRow(record) {
   ];
 }
 
-/** @param {string} id */
+/**
+ * It fills itself once the answer has come.
+ * @param {string} id
+ */
 function lineage(id) {
   const box = el('div', '');
   actions.ask('why', { id }).then(

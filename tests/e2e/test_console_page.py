@@ -8,6 +8,7 @@ import pytest
 from harness import CURL, endpoint, needs, policy, rules
 from harness.console import Browser, Console
 from harness.logs import denial, lines, record
+from harness.models import calling, stream
 from harness.programs import compile_c
 
 pytestmark = [pytest.mark.slow, needs("chromium")]
@@ -151,6 +152,17 @@ def test_the_keyboard_alone_freezes_resumes_and_stops(postern, console, browser,
     assert state() == "running"
     browser("await press('s', 'Enter', 'Tab', 'Enter'); await see('No sandbox is running')")
     assert shell.finish().status != 0
+
+
+def test_a_denial_and_its_suggestion_show_the_prompt_and_the_call_behind_them(postern, console, browser, net):
+    fetch = "curl -s https://other.test/page"
+    net.https("model.test", stream([calling(1, fetch, description=MARKUP)], "tool_use"))
+    postern.write("request.json", json.dumps({"messages": [{"role": "user", "content": "Fetch it."}]}))
+    postern.run(f"curl -s https://model.test/v1/messages -d @request.json; bash -c '{fetch}'", allow="model.test",
+                log=False)
+    for script in ("await row('other.test').click()", "await click('Review this request')"):
+        chain = browser(f"{script}; await see('Fetch it.'); return details().locator('.chain').innerText()")
+        assert all(part in chain for part in (MARKUP, "It called Bash", fetch)) and browser(NOTHING_PLANTED)
 
 
 def test_a_finding_leads_to_its_quarantined_sandbox_and_what_was_seen(postern, console, browser):
