@@ -92,14 +92,12 @@ FUZZ_TARGET(
 										      "['**']}}}\n\0GET "
 										      "/" HEAD UPGRADE
 										      "sk-0123456789abcdef"),
-	SEED(
-		POLICY(
-			"{host: a.test, port: 443, tls: skip, allowed_ips: [10.0.0.0/8, 'fd00::1']}\n"
-			"    - {host: '*.b.test', port: 1, protocol: json-rpc, rules: [{allow: {method: "
-			"m}}]}") "filesystem_policy: {include_workdir: true, read_only: [/usr], read_write: "
-				 "[/tmp]}\n"
-				 "landlock: {compatibility: best_effort}\nprocess: {run_as_user: "
-				 "sandbox}\n\0GET /" HEAD "\r\n"))
+	SEED(POLICY("{host: a.test, port: 443, tls: skip, allowed_ips: [10.0.0.0/8, 'fd00::1']}\n"
+		    "    - {host: '*.b.test', port: 1, protocol: json-rpc, rules: [{allow: {method: "
+		    "m}}]}") "filesystem_policy: {include_workdir: true, read_only: [/usr], read_write: "
+			     "[/tmp]}\n"
+			     "landlock: {compatibility: best_effort}\nprocess: {run_as_user: "
+			     "sandbox}\n\0GET /" HEAD "\r\n"))
 {
 	struct slice text;
 	slice_cut(&in, 0, &text);
@@ -124,20 +122,22 @@ FUZZ_TARGET(decisions, SEED("GET /r/a/../b%2ec?q=x1&z" HEAD "X-HTTP-Method-Overr
 		 "\"params\":{\"name\":\"t\",\"arguments\":{\"r\":[\"a/b\",1.0]}}}"),
 	    SEED("POST /j" HEAD JSON "[{\"jsonrpc\":\"2.0\",\"method\":\"m\"}]"))
 {
-#define AT(path) "{host: a.test, port: 443, enforcement: enforce, path: " path ", protocol: "
-	static const char text[] =
-		POLICY(
-			AT("/r/**") "rest, rules: [{allow: {method: GET, path: /r/*.c, query: {q: x*}}}], "
-				    "deny_rules: [{method: '*', path: /r/no/**}]}\n    - " AT(
-					    "/g") "graphql, rules: [{allow: {operation_type: query}}, "
-						  "{allow: {operation_type: mutation, fields: [add]}}]}\n    "
-						  "- " AT("/m") "mcp, mcp: {allow_all_known_mcp_methods: "
-								"true}, rules: [{allow: {tool: t, arguments: "
-								"{r: a/*}}}]}\n    - " AT("/j") "json-rpc, "
-												"rules: "
-												"[{allow: "
-												"{method: "
-												"m}}]}");
+	static const char text[] = "version: 1\n"
+				   "network_policies:\n"
+				   "  a:\n"
+				   "    binaries: [{path: /bin/*}]\n"
+				   "    endpoints:\n"
+				   "    - {host: a.test, port: 443, path: /r/**, protocol: rest,\n"
+				   "       rules: [{allow: {method: GET, path: /r/*.c, query: {q: x*}}}],\n"
+				   "       deny_rules: [{method: '*', path: /r/no/**}]}\n"
+				   "    - {host: a.test, port: 443, path: /g, protocol: graphql,\n"
+				   "       rules: [{allow: {operation_type: query}},\n"
+				   "               {allow: {operation_type: mutation, fields: [add]}}]}\n"
+				   "    - {host: a.test, port: 443, path: /m, protocol: mcp,\n"
+				   "       mcp: {allow_all_known_mcp_methods: true},\n"
+				   "       rules: [{allow: {tool: t, arguments: {r: a/*}}}]}\n"
+				   "    - {host: a.test, port: 443, path: /j, protocol: json-rpc,\n"
+				   "       rules: [{allow: {method: m}}]}\n";
 	static struct policy_bundle *bundle;
 	if (!bundle) {
 		bundle = policy_bundle_new();
