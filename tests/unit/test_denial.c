@@ -7,15 +7,11 @@
 	"to get " \
 	"this through. If it is needed, ask the user to allow it. (Decision 01ID)"
 
-static const struct denial refusal = {
-	DENIAL_POLICY,
-	403,
-	SLICE_INIT("01ID"),
-	SLICE_INIT("no_matching_rule"),
-	SLICE_INIT("no rule allows DELETE /a"),
-	NULL,
-	false,
-};
+static const struct denial refusal = { .kind = DENIAL_POLICY,
+				       .status = 403,
+				       .id = SLICE_INIT("01ID"),
+				       .code = SLICE_INIT("no_matching_rule"),
+				       .reason = SLICE_INIT("no rule allows DELETE /a") };
 static struct http_message response;
 static struct slice body;
 
@@ -159,8 +155,11 @@ TEST(a_client_of_the_first_mcp_transport_gets_a_failed_status)
 TEST(no_other_kind_reads_as_a_policy_denial)
 {
 	for (enum denial_kind kind = DENIAL_MALFORMED; kind <= DENIAL_INTERNAL; kind++) {
-		struct denial denial = { kind, 502,  SLICE("01ID"), SLICE("code"), SLICE("the cause"),
-					 NULL, false };
+		struct denial denial = { .kind = kind,
+					 .status = 502,
+					 .id = SLICE("01ID"),
+					 .code = SLICE("code"),
+					 .reason = SLICE("the cause") };
 		answer(denial, "GET /", "");
 		assert_int_equal(response.status, 502);
 		assert_holds(string_of(body), "the cause");
