@@ -212,7 +212,7 @@ def test_100000_decisions_are_counted_searched_paged_and_followed(postern, brows
     assert browser("await see('100,000 decisions'); await row('/item/99999/').waitFor(); return rows().count()") == 300
     browser("await click('Older'); await row('/item/99699/').waitFor(); await click('Back to the latest')")
     browser("await click('deny'); await see('100 decisions'); await page.getByRole('searchbox').fill('item/7000/');"
-            "await see('1 decision '); await click('Pause')")
+            "await see(/^1 decision · 1 deny$/); await click('Pause')")
     with log.open("a") as file:
         file.write(lines([denial(path="/item/7000/again")]))
     assert browser("await see('Show 1 new'); return rows().count()") == 1
