@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #define BATCH_SIZE (64 * KIB)
+#define BATCH_OVERDUE_SIZE (2 * BATCH_SIZE)
 #define BATCH_LIMIT (64 * MIB)
 #define BATCH_MS 20
 
@@ -19,13 +20,21 @@ void worker_log(struct worker *worker, const struct audit_record *record)
 	bool is_timed = buffer_len(&worker->batch) || event_add(worker->batch_timer, &wait) == 0;
 	audit_record_write(&worker->batch, record);
 	metrics_count(&worker->metrics, record);
-	if (!is_timed || worker->batch.failed || buffer_len(&worker->batch) >= BATCH_SIZE)
+	/* A full batch waits for the end of the turn, so that the response that filled it leaves first. */
+	if (!is_timed || worker->batch.failed || buffer_len(&worker->batch) >= BATCH_OVERDUE_SIZE)
 		worker_flush_log(worker);
+	else if (buffer_len(&worker->batch) >= BATCH_SIZE)
+		loop_defer(&worker->loop, &worker->write_batch);
 }
 
 static void on_batch_timer(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
 {
 	worker_flush_log(argument);
+}
+
+static void on_write_batch(struct task *task)
+{
+	worker_flush_log(CONTAINER_OF(task, struct worker, write_batch));
 }
 
 static void on_stop(struct task *task)
@@ -55,6 +64,7 @@ static bool worker_start(struct worker *worker, struct audit_log *log, struct er
 	worker->log = log;
 	worker->batch = buffer_with_limit(BATCH_LIMIT);
 	worker->stop.run = on_stop;
+	worker->write_batch.run = on_write_batch;
 	if (!loop_init(&worker->loop, err))
 		return false;
 	worker->resolver = resolver_new(worker->loop.base);

@@ -14,6 +14,7 @@ struct worker {
 	struct audit_log *log;
 	struct buffer batch;
 	struct event *batch_timer;
+	struct task write_batch;
 	struct metrics metrics;
 
 	pthread_t thread;

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from . import report
-from .bed import CALL, LARGE, ORIGIN_H1, ORIGIN_H2, SMALL, UPLOAD, Bed
+from .bed import CALL, LARGE, ORIGIN_H1, SMALL, UPLOAD, Bed
 from .contenders import SKIP, Contender, haproxy, line_up, postern
 from .turns import take_turns
 
@@ -94,8 +94,9 @@ def calls(bed: Bed) -> None:
                     {"query": "query Find($text: String) { search(text: $text) { id title author { name } } }",
                      "variables": arguments}),
     }
+    # The origin answers without reading the body, and over HTTP/2 nginx would count those bodies as a flood.
     for kind, (rules, body) in kinds.items():
-        with postern(bed, ORIGIN_H2, rules, "Postern") as judged, postern(bed, ORIGIN_H2, name="as rest") as plain:
+        with postern(bed, ORIGIN_H1, rules, "Postern") as judged, postern(bed, ORIGIN_H1, name="as rest") as plain:
             for contender in (judged, plain):
                 post_script(contender, "POST", f"[==[{json.dumps(body)}]==]")
             compare(bed, f"calls: 1 KiB {kind} POSTs on 64 connections, requests per CPU-second", [judged, plain],
