@@ -18,10 +18,6 @@ def is_alive(pid):
         return False
 
 
-def named(running, name):
-    return next(pid for pid in running.descendants() if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n")
-
-
 @as_each_user
 def test_the_command_keeps_its_streams_directory_and_user(postern):
     result = postern.run("cat; echo error >&2; pwd; id -u; id -g", input="input\n")
@@ -132,7 +128,7 @@ def test_sigkill_leaves_nothing_behind(postern, victim, status):
     running = postern.start("touch /tmp/left-behind; setsid sleep 600 & echo ready; sleep 600")
     running.read_line()
     processes = running.descendants()
-    os.kill(named(running, victim) if victim else running.pid, signal.SIGKILL)
+    os.kill(running.named(victim) if victim else running.pid, signal.SIGKILL)
     assert running.finish().status == status
     wait_until(lambda: not any(map(is_alive, processes)))
     assert not list(postern.work.iterdir()) and not list(postern.home.iterdir())
@@ -142,7 +138,7 @@ def test_sigkill_leaves_nothing_behind(postern, victim, status):
 def test_a_lost_proxy_is_reported_and_the_command_goes_on(postern):
     shell = postern.shell()
     shell.sh("true")
-    os.kill(named(shell, "postern-proxy"), signal.SIGKILL)
+    os.kill(shell.named("postern-proxy"), signal.SIGKILL)
     shell.stderr.read_until("the proxy was lost")
     assert shell.sh("echo alive") == "alive\n"
     assert shell.finish().status == 0
@@ -152,7 +148,7 @@ def test_a_lost_proxy_is_reported_and_the_command_goes_on(postern):
 def test_the_proxy_is_confined(postern):
     shell = postern.shell()
     shell.sh("true")
-    status = Path(f"/proc/{named(shell, 'postern-proxy')}/status").read_text()
+    status = Path(f"/proc/{shell.named('postern-proxy')}/status").read_text()
     assert all(line in status for line in ("Seccomp:\t2", "NoNewPrivs:\t1", "CapPrm:\t0000000000000000"))
 
 

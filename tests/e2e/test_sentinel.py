@@ -47,10 +47,6 @@ def state(postern):
     return postern.cli("ps", "box").ok().splitlines()[1].split()[4]
 
 
-def process_named(running, name):
-    return next(pid for pid in running.descendants() if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n")
-
-
 def python(source):
     return f"{PYTHON} -c 'from socket import *; {source}'"
 
@@ -144,7 +140,7 @@ def test_a_hostile_script_is_quarantined_until_resumed(postern, net):
     shell.send(f"{HOSTILE} >/dev/null\n")
     shell.stderr.read_until("postern resume box")
     shell.send(STATUS + "https://api.test; echo\n")
-    wait_until(lambda: is_frozen(process_named(shell, "sh")))
+    wait_until(lambda: is_frozen(shell.named("sh")))
     assert state(postern) == "quarantined" and server.saw_nothing
     assert shell.log.one(layer="sentinel")["decision"] == "deny"
 
@@ -190,12 +186,12 @@ def test_silence_is_tampering_but_neither_rest_nor_a_freeze_is(postern):
         box.sh("true")
     postern.cli("freeze", "frozen").ok()
     for box in (lenient, strict):
-        os.kill(process_named(box, "postern-super"), signal.SIGSTOP)
+        os.kill(box.named("postern-super"), signal.SIGSTOP)
     for box, decision in [(lenient, "audit"), (strict, "deny")]:
         box.stderr.read_until("the heartbeat has stopped", timeout=60)
         assert box.log.one(code="sentinel_tampering")["decision"] == decision
-        os.kill(process_named(box, "postern-super"), signal.SIGCONT)
-    wait_until(lambda: is_frozen(process_named(strict, "sh")))
+        os.kill(box.named("postern-super"), signal.SIGCONT)
+    wait_until(lambda: is_frozen(strict.named("sh")))
     postern.cli("resume", "frozen").ok()
     assert seen(postern)["kinds"]["heartbeat"]["count"] >= 3
     assert not idle.finish().log and not frozen.finish().log
@@ -238,7 +234,7 @@ os.write(1, b"another answer")
 def test_the_loss_of_the_supervisor_changes_no_answer(postern):
     running = postern.start([PYTHON, "-c", KEEPS_TRYING])
     running.stdout.read_until("trying")
-    supervisor, caller = process_named(running, "postern-super"), process_named(running, Path(PYTHON).name)
+    supervisor, caller = running.named("postern-super"), running.named(Path(PYTHON).name)
     running.signal(signal.SIGSTOP)
     os.kill(supervisor, signal.SIGKILL)
     wait_until(lambda: "State:\tZ" in Path(f"/proc/{supervisor}/status").read_text())

@@ -15,18 +15,13 @@ RULES = policy(*(endpoint(host, protocol="rest", rules=rules("* /**"),
                           deny_rules=[{"method": "*", "path": "/*/*/denied/**"}]) for host in VERSIONS))
 
 
-def count_sockets(sandbox):
-    paths = [path for pid in sandbox.own_processes() for path in Path(f"/proc/{pid}/fd").iterdir()]
-    return sum(path.is_socket() for path in paths)
-
-
 @needs("node")
 def test_erratic_peers_leave_no_wrong_body_no_socket_and_no_request_unlogged(postern, net, keys):
     servers = [net.node(host, SERVERS / "erratic.cjs", env={"VERSION": version}) for host, version in VERSIONS.items()]
     postern.write("client.cjs", (Path(__file__).parent / "programs/erratic.cjs").read_text())
     sandbox = postern.shell(policy=RULES, secrets={"T@*.bound.test": keys.new()})
     sandbox.sh("true")
-    at_start = count_sockets(sandbox)
+    at_start = sandbox.count_sockets()
 
     sandbox.send(f"{NODE} client.cjs {SEED} {SECONDS} {' '.join(VERSIONS)} 2>&1; echo '<done>'\n")
     outcome = json.loads(sandbox.stdout.read_until("<done>", SECONDS + TIMEOUT))
@@ -34,7 +29,7 @@ def test_erratic_peers_leave_no_wrong_body_no_socket_and_no_request_unlogged(pos
     assert not "".join(server.stderr.text for server in servers)
 
     sandbox.sh("curl -s -d . " + " ".join(f"https://{host}/hang-up" for host in VERSIONS))
-    wait_until(lambda: count_sockets(sandbox) <= at_start)
+    wait_until(lambda: sandbox.count_sockets() <= at_start)
     logged = {record.get("path"): record["decision"] for record in sandbox.finish().log}
     events = [event for server in servers for event in server.events()]
     assert not [event for event in events if "fault" in event]

@@ -87,6 +87,14 @@ class Running(Process):
         return [pid for pid in (self.pid, *self.descendants())
                 if os.path.samestat(os.stat(f"/proc/{pid}/exe"), executable)]
 
+    def named(self, name):
+        """The id of the first process below this one with that name, such as "postern-proxy"."""
+        return next(pid for pid in self.descendants() if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n")
+
+    def count_sockets(self):
+        """Of Postern's own processes."""
+        return sum(path.is_socket() for pid in self.own_processes() for path in Path(f"/proc/{pid}/fd").iterdir())
+
     def finish(self, timeout=TIMEOUT):
         return Result(self.wait(timeout), self.stdout.text, self.stderr.text, self.log)
 
