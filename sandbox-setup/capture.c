@@ -45,6 +45,8 @@ static const struct {
 	{ "/proc/sys/net/ipv4/tcp_syncookies", "0" },
 	/* As on loopback, which this is: a busy client must not run out of ports. */
 	{ "/proc/sys/net/ipv4/tcp_tw_reuse", "1" },
+	/* Nothing is lost or queued on loopback, and the host's choice may pace each packet with a timer. */
+	{ "/proc/sys/net/ipv4/tcp_congestion_control", "reno" },
 };
 
 static struct slice address_bytes(const struct family *family, const struct ip *address)
