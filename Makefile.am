@@ -12,7 +12,8 @@ check_PROGRAMS =
 TESTS = $(check_PROGRAMS)
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = LICENSE CONTRIBUTING.md .ci .clang-format .clang-tidy .flake8 .gitignore debian deploy docs scripts
+EXTRA_DIST += tests/README.md tests/e2e tests/package.json tests/package-lock.json tests/pytest.ini
 
 postern_SOURCES =
 libpostern_a_SOURCES =
@@ -45,4 +46,11 @@ include proxy/build.mk
 include review/build.mk
 include console/build.mk
 include cli/build.mk
+include deploy/build.mk
 include tests/fuzz/build.mk
+
+# The folders in EXTRA_DIST may hold what a build or a test left there.
+dist-hook:
+	chmod -R u+w $(distdir)
+	rm -rf $(distdir)/$(generated) $(distdir)/scripts/benchmark/policy_scale
+	find $(distdir) \( -name __pycache__ -o -name .deps -o -name .dirstamp -o -name '*.o' \) -prune -exec rm -rf {} +

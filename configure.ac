@@ -3,7 +3,7 @@ AC_INIT([Postern], [0.1.0], [], [postern])
 AC_CONFIG_SRCDIR([cli/main.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -11,6 +11,7 @@ AM_PROG_AR
 AC_PROG_RANLIB
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install the package pkg-config])])
 PKG_PROG_PKG_CONFIG
+AM_PATH_PYTHON([3.10], [], [AC_MSG_ERROR([the man pages and completions need Python 3.10 or later: install python3])])
 
 # POSTERN_REQUIRE(VARIABLE, pkg-config module, Debian package)
 AC_DEFUN([POSTERN_REQUIRE], [

@@ -178,11 +178,14 @@ static int run_checks(bool json)
 	return status;
 }
 
-static int print_apparmor_profile(void)
+/* For this executable, unless another path is given. */
+static int print_apparmor_profile(const char *given)
 {
-	char path[PATH_MAX];
-	if (!realpath("/proc/self/exe", path) || strpbrk(path, "\"\\\n*?[]{}^@")) {
-		report("an AppArmor profile cannot name this executable; install it at a plain path");
+	char own[PATH_MAX];
+	const char *path = given ? given : realpath("/proc/self/exe", own);
+	if (!path || *path != '/' || strpbrk(path, "\"\\\n*?[]{}^@")) {
+		report("an AppArmor profile cannot name this executable; install it at a plain, absolute "
+		       "path");
 		return EXIT_FAILURE;
 	}
 	printf("# Lets Postern make user namespaces. Whoever can replace this executable gains the same "
@@ -202,14 +205,15 @@ int command_doctor(int argc, char **argv)
 	const char *option = argc == 2 ? argv[1] : "";
 	if (argc == 1 || strcmp(option, "--json") == 0)
 		return run_checks(argc == 2);
-	if (strcmp(option, "--apparmor") == 0)
-		return print_apparmor_profile();
+	if (argc <= 3 && strcmp(argv[1], "--apparmor") == 0)
+		return print_apparmor_profile(argv[2]);
 	bool asked = strcmp(option, "--help") == 0 || strcmp(option, "-h") == 0;
-	fputs("usage: postern doctor [--json | --apparmor]\n\n"
+	fputs("usage: postern doctor [--json | --apparmor [PATH]]\n\n"
 	      "Tries what a sandbox needs, and prints the fix for what is missing. Exits 1 if none can "
 	      "start.\n\n"
-	      "  --json      One JSON object for each check\n"
-	      "  --apparmor  Print the AppArmor profile that Ubuntu 24.04 and later need\n",
+	      "  --json             One JSON object for each check\n"
+	      "  --apparmor [PATH]  Print the AppArmor profile that Ubuntu 24.04 and later need, for this\n"
+	      "                     executable or the one at PATH\n",
 	      asked ? stdout : stderr);
 	return asked ? EXIT_SUCCESS : EXIT_USAGE;
 }

@@ -7,6 +7,14 @@ if [[ ! -w $root || (-e $builds && ! -O $builds) ]]; then
 	builds=${XDG_CACHE_HOME:-$HOME/.cache}/postern/build-$(cksum <<<"$root" | cut -d' ' -f1)
 fi
 
+# copy_sources FOLDER: leaves out what a build has made.
+copy_sources() {
+	mkdir -p "$1"
+	tar -C "$root" -c --exclude={.git,node_modules,__pycache__,'*.[oa]',.deps,.dirstamp,'*.log','*.trs',deploy/generated} \
+		--exclude=./{build,build-aux,llhttp,postern,Makefile{,.in},configure,'config.*',stamp-h1,aclocal.m4,autom4te.cache} . |
+		tar -C "$1" -x --no-same-owner
+}
+
 # Prints where to build from. Automake cannot build out of a tree that is also configured in place, and autoreconf
 # must write to it, so in those cases the sources are copied.
 source_directory() {
@@ -14,10 +22,7 @@ source_directory() {
 		echo "$root"
 		return
 	fi
-	mkdir -p "$builds/source"
-	tar -C "$root" -c --exclude={.git,node_modules,'*.[oa]',.deps,.dirstamp,'*.log','*.trs'} \
-		--exclude=./{build,build-aux,llhttp,postern,Makefile{,.in},configure,'config.*',stamp-h1,aclocal.m4,autom4te.cache} . |
-		tar -C "$builds/source" -x --no-same-owner
+	copy_sources "$builds/source"
 	echo "$builds/source"
 }
 
