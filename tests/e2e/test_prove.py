@@ -237,7 +237,7 @@ def mutations(document):
 
 
 @needs_shared
-@pytest.mark.parametrize("path", REAL, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", REAL, ids=[path.stem for path in REAL])
 def test_a_real_policy_is_within_itself_and_each_mutation_is_decided(postern, path):
     postern.write("real.yaml", path.read_text())
     assert postern.cli("policy", "prove", "real.yaml", "--within", "real.yaml").ok().startswith("within")

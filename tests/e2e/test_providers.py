@@ -20,7 +20,7 @@ def profile(*endpoints, **credential):
 
 
 @needs_shared
-@pytest.mark.parametrize("path", OPENSHELL_PROFILES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", OPENSHELL_PROFILES, ids=[path.stem for path in OPENSHELL_PROFILES])
 def test_openshell_profile_attaches_unchanged(postern, keys, path):
     credentials = yaml.safe_load(path.read_text()).get("credentials", [])
     provider = postern.write(path.name, path.read_bytes())
