@@ -8,6 +8,7 @@
 #include "sandbox-setup/streams.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -38,18 +39,21 @@ static bool set_environment(const struct plan *plan, struct slice placeholders, 
 	return set || error_errno(err, "cannot set the environment");
 }
 
-static _Noreturn void become_command(const struct init *init, bool foreground, struct slice placeholders)
+/* It gets ready while the supervisor starts, and then waits at the gate. */
+static _Noreturn void become_command(const struct init *init, int gate, struct slice placeholders)
 {
 	const struct job *job = init->job;
 	struct error err;
-	if (job->leads)
-		setpgid(0, 0);
-	if (foreground)
-		tcsetpgrp(job->terminal, getpgrp());
-	if (!set_environment(init->plan, placeholders, &err) || !enclosure_enter(&init->enclosure, &err)) {
+	bool foreground, is_ready = set_environment(init->plan, placeholders, &err) &&
+				    enclosure_enter(&init->enclosure, &err);
+	if (read(gate, &foreground, sizeof foreground) != sizeof foreground)
+		_exit(EXIT_NOT_STARTED);
+	if (!is_ready) {
 		liaison_send_failure(init->channel, &err);
 		_exit(EXIT_NOT_STARTED);
 	}
+	if (foreground)
+		tcsetpgrp(job->terminal, getpgrp());
 	/* The supervisor must be able to look at the process that makes the first exec. */
 	prctl(PR_SET_DUMPABLE, 1);
 	if (job->ignores_children)
@@ -73,17 +77,23 @@ static void forget_launcher(const struct plan *plan)
 	prctl(PR_SET_DUMPABLE, 0);
 }
 
-static bool start_command(struct init *init, struct error *err)
+static bool await(const struct init *init, enum message_kind kind, struct message *message, struct error *err)
 {
-	static uint8_t start[LIAISON_MAX_START_SIZE];
+	return (liaison_receive(init->channel, message, NULL) && message->kind == kind) ||
+	       error_invalid(err, "the launcher is gone");
+}
+
+static bool fork_command(struct init *init, int gate, struct error *err)
+{
+	static uint8_t grant[LIAISON_MAX_START_SIZE];
 	struct message message;
 	struct packet_fds none;
-	ssize_t len = liaison_receive(init->channel, &message, NULL) && message.kind == MESSAGE_START
-			      ? packet_receive(init->channel, start, sizeof start, &none)
-			      : -1;
+	if (!await(init, MESSAGE_GRANT, &message, err))
+		return false;
+	ssize_t len = packet_receive(init->channel, grant, sizeof grant, &none);
 	if (len <= 0)
 		return error_invalid(err, "the launcher is gone");
-	struct slice placeholders = slice_of(start, (size_t)len), authority;
+	struct slice placeholders = slice_of(grant, (size_t)len), authority;
 	slice_cut(&placeholders, '\0', &authority);
 	if (!enclosure_trust(&init->enclosure, authority, err))
 		return false;
@@ -91,11 +101,24 @@ static bool start_command(struct init *init, struct error *err)
 		setpgid(0, 0);
 	init->command = fork();
 	if (init->command == 0)
-		become_command(init, message.number, placeholders);
+		become_command(init, gate, placeholders);
 	if (init->command < 0)
 		return error_errno(err, "cannot start the command");
 	if (init->job->leads)
 		setpgid(init->command, init->command);
+	return true;
+}
+
+static bool start_command(struct init *init, struct error *err)
+{
+	struct message message;
+	int gate[2];
+	if (pipe2(gate, O_CLOEXEC) != 0)
+		return error_errno(err, "cannot start the command");
+	if (!fork_command(init, gate[0], err) || !await(init, MESSAGE_START, &message, err))
+		return false;
+	if (write(gate[1], &(bool){ message.number }, sizeof(bool)) < 0)
+		return error_errno(err, "cannot start the command");
 	streams_release();
 	streams_close_others((int[]){ init->channel, init->signals, init->job->terminal }, 3);
 	sentinel_start_heartbeat();
@@ -113,6 +136,14 @@ static void note_signals(struct init *init)
 	}
 }
 
+/* The kernel would do this at our exit, but then the launcher would also wait for the mounts to go. */
+static void end_the_others(void)
+{
+	kill(-1, SIGKILL);
+	while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
+		continue;
+}
+
 static void reap(struct init *init)
 {
 	int status;
@@ -121,6 +152,7 @@ static void reap(struct init *init)
 			continue;
 		note_signals(init);
 		if (!WIFSTOPPED(status)) {
+			end_the_others();
 			liaison_send(init->channel, MESSAGE_ENDED, status, NULL);
 			_exit(EXIT_SUCCESS);
 		}

@@ -4,14 +4,19 @@
 
 #include "sandbox-setup/keystore.h"
 
+#include "common/file.h"
 #include "common/wire.h"
 
+#include <arpa/inet.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <stdio.h>
 
 #define MAGIC 0xfeedfeed
-enum { VERSION = 2, TRUSTED_CERTIFICATE = 2 };
+enum { VERSION = 2, TRUSTED_CERTIFICATE = 2, HEADER_SIZE = 12 };
+
+/* The store passes through memory in pieces: fresh pages for all of it would cost more than making it. */
+#define PIECE_SIZE (8 * KIB)
 
 static void add_counted(struct buffer *out, struct slice bytes, unsigned size)
 {
@@ -45,42 +50,48 @@ static bool next_certificate(struct slice *pem, struct buffer *der)
 	return true;
 }
 
-static void add_checksum(struct buffer *out)
+static void add_entry(struct buffer *out, uint32_t number, struct slice der)
 {
+	char alias[32];
+	snprintf(alias, sizeof alias, "authority-%u", number);
+	wire_add_number(out, TRUSTED_CERTIFICATE, 4);
+	add_counted(out, slice_of_string(alias), 2);
+	buffer_add(out, SLICE("\0\0\0\0\0\0\0\0")); /* when it was added */
+	add_counted(out, SLICE("X.509"), 2);
+	add_counted(out, der, 4);
+}
+
+bool keystore_add(struct keystore *keystore, struct slice pem)
+{
+	AUTO(buffer_free) struct buffer der = buffer_with_limit(pem.len);
+	AUTO(buffer_free) struct buffer piece = buffer_with_limit(pem.len + 2 * PIECE_SIZE);
+	if (!keystore->count && lseek(keystore->fd, HEADER_SIZE, SEEK_SET) < 0)
+		return false;
+	for (bool has_more = true; has_more; buffer_clear(&piece)) {
+		while (buffer_len(&piece) < PIECE_SIZE && (has_more = next_certificate(&pem, &der)))
+			if (buffer_len(&der))
+				add_entry(&piece, ++keystore->count, buffer_slice(&der));
+		if (piece.failed || !file_write_all(keystore->fd, buffer_slice(&piece)))
+			return false;
+	}
+	return true;
+}
+
+bool keystore_seal(const struct keystore *keystore)
+{
+	const uint32_t header[] = { htonl(MAGIC), htonl(VERSION), htonl(keystore->count) };
+	if (lseek(keystore->fd, 0, SEEK_SET) < 0 ||
+	    pwrite(keystore->fd, header, HEADER_SIZE, 0) != HEADER_SIZE)
+		return false;
 	/* The password in UTF-16, and the phrase that the format prescribes. */
 	const struct slice key = SLICE("\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite");
-	uint8_t digest[SHA_DIGEST_LENGTH];
+	uint8_t piece[PIECE_SIZE], digest[SHA_DIGEST_LENGTH];
 	SHA_CTX context;
 	SHA1_Init(&context);
 	SHA1_Update(&context, key.at, key.len);
-	SHA1_Update(&context, buffer_slice(out).at, buffer_len(out));
+	ssize_t len;
+	while ((len = read(keystore->fd, piece, sizeof piece)) > 0)
+		SHA1_Update(&context, piece, (size_t)len);
 	SHA1_Final(digest, &context);
-	buffer_add(out, slice_of(digest, sizeof digest));
-}
-
-void keystore_add(struct keystore *keystore, struct slice pem)
-{
-	struct buffer *entries = &keystore->entries;
-	AUTO(buffer_free) struct buffer der = buffer_with_limit(entries->limit);
-	while (next_certificate(&pem, &der)) {
-		if (!buffer_len(&der))
-			continue;
-		char alias[32];
-		snprintf(alias, sizeof alias, "authority-%u", ++keystore->count);
-		wire_add_number(entries, TRUSTED_CERTIFICATE, 4);
-		add_counted(entries, slice_of_string(alias), 2);
-		buffer_add(entries, SLICE("\0\0\0\0\0\0\0\0")); /* when it was added */
-		add_counted(entries, SLICE("X.509"), 2);
-		add_counted(entries, buffer_slice(&der), 4);
-	}
-}
-
-void keystore_write(const struct keystore *keystore, struct buffer *out)
-{
-	wire_add_number(out, MAGIC, 4);
-	wire_add_number(out, VERSION, 4);
-	wire_add_number(out, keystore->count, 4);
-	buffer_add(out, buffer_slice(&keystore->entries));
-	add_checksum(out);
-	out->failed |= keystore->entries.failed;
+	return len == 0 && file_write_all(keystore->fd, slice_of(digest, sizeof digest));
 }

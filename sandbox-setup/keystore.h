@@ -1,16 +1,16 @@
 /* Java's JKS trust store. A runtime reads it with no password, which a PKCS#12 store would need. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/slice.h"
 
-/* Start with a limit in `entries`, and free them. */
+/* Start with an empty file, open to read and write. On failure, errno says why. */
 struct keystore {
-	struct buffer entries;
+	int fd;
 	uint32_t count;
 };
 
 /* Adds every certificate in `pem`. */
-void keystore_add(struct keystore *keystore, struct slice pem);
+MUST_CHECK bool keystore_add(struct keystore *keystore, struct slice pem);
 
-/* Writes the store to the empty *out, with Java's usual password, "changeit". */
-void keystore_write(const struct keystore *keystore, struct buffer *out);
+/* Completes the file, with Java's usual password, "changeit". */
+MUST_CHECK bool keystore_seal(const struct keystore *keystore);

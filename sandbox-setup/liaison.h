@@ -7,7 +7,8 @@
 enum message_kind {
 	/* To init */
 	MESSAGE_MAPPED,       /* the user namespace has its ids */
-	MESSAGE_START,        /* a packet follows: the authority's PEM, then NAME=VALUE, each ended by NUL */
+	MESSAGE_GRANT,        /* a packet follows: the authority's PEM, then NAME=VALUE, each ended by NUL */
+	MESSAGE_START,        /* run the command; `number` is whether it gets the terminal */
 	MESSAGE_SIGNAL,       /* for the command, or for its group if the caller's group got it */
 	MESSAGE_SIGNAL_GROUP, /* for its group */
 	MESSAGE_FOREGROUND,   /* give the workload the terminal */
@@ -25,7 +26,7 @@ enum message_kind {
 	MESSAGE_NOT_RUN,         /* exec failed with errno `number` */
 	MESSAGE_TERMINAL_SIGNAL, /* the terminal sent the workload this signal */
 	MESSAGE_STOPPED,         /* by this signal */
-	MESSAGE_ENDED,           /* with this wait status */
+	MESSAGE_ENDED,           /* with this wait status, and no other process is left */
 };
 
 #define LIAISON_MAX_START_SIZE (128 * KIB)

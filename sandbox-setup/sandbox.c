@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 struct child {
@@ -27,7 +28,7 @@ struct sandbox {
 	int notifier;
 	struct freezer freezer;
 	int wait_status;
-	bool is_frozen, is_stopping;
+	bool is_frozen, is_stopping, is_empty;
 };
 
 static bool start_init(struct sandbox *sandbox, struct error *err)
@@ -77,6 +78,7 @@ static _Noreturn void supervise(struct supervisor_config *config, int channel)
 	while (liaison_receive(channel, &message, NULL))
 		continue;
 	supervisor_stop(supervisor);
+	close(channel);
 	_exit(EXIT_SUCCESS);
 }
 
@@ -155,11 +157,13 @@ bool sandbox_start(struct sandbox *sandbox, struct slice authority_pem, json_t *
 		return error_limit(err, "the placeholders take more than %zu bytes", start.limit);
 
 	int channel = sandbox->init.channel;
+	/* If init has failed, what it says next tells why. */
+	liaison_send(channel, MESSAGE_GRANT, 0, NULL);
+	if (!packet_send(channel, buffer_slice(&start), NULL) && errno != EPIPE && errno != ECONNRESET)
+		return error_errno(err, "cannot start the command");
 	if (!connect_supervisor(sandbox, handoff, err) || !job_begin(sandbox->job, channel, err))
 		return false;
 	liaison_send(channel, MESSAGE_START, sandbox->job->lent_terminal, NULL);
-	if (!packet_send(channel, buffer_slice(&start), NULL))
-		return error_errno(err, "cannot start the command");
 	streams_release();
 	return true;
 }
@@ -191,6 +195,7 @@ static bool hear_init(struct sandbox *sandbox)
 	switch (message.kind) {
 	case MESSAGE_ENDED:
 		sandbox->wait_status = message.number;
+		sandbox->is_empty = true;
 		return true;
 	case MESSAGE_FAILED:
 		report("%s", message.error.cause);
@@ -254,20 +259,34 @@ static void await_end(struct child *child)
 	child->pid = -1;
 }
 
-static void end_children(struct sandbox *sandbox)
+/* It closes its channel once it has handed everything over. */
+static void dismiss_supervisor(int channel)
 {
-	if (sandbox->init.pid > 0)
+	struct message message;
+	shutdown(channel, SHUT_WR);
+	while (channel >= 0 && liaison_receive(channel, &message, NULL))
+		continue;
+}
+
+/* Init and the supervisor may still be exiting afterwards. */
+static void end_workload(struct sandbox *sandbox)
+{
+	if (!sandbox->is_empty && sandbox->init.pid > 0) {
 		kill(sandbox->init.pid, SIGKILL);
-	/* Init is reaped only once every process in its namespace is gone. */
-	await_end(&sandbox->init);
-	await_end(&sandbox->supervisor);
+		/* Init is reaped only once every process in its namespace is gone. */
+		await_end(&sandbox->init);
+	}
+	dismiss_supervisor(sandbox->supervisor.channel);
 	freezer_thaw(&sandbox->freezer);
 	fd_closep(&sandbox->notifier);
 }
 
 int sandbox_finish(struct sandbox *sandbox)
 {
-	end_children(sandbox);
+	end_workload(sandbox);
+	/* Init may be the last of the group that holds the terminal. */
+	if (sandbox->job->lent_terminal)
+		await_end(&sandbox->init);
 	int status = job_end(sandbox->job, sandbox->wait_status);
 	git_guard_check(&sandbox->plan);
 	return status;
@@ -277,7 +296,9 @@ void sandbox_free(struct sandbox *sandbox)
 {
 	if (!sandbox)
 		return;
-	end_children(sandbox);
+	end_workload(sandbox);
+	await_end(&sandbox->init);
+	await_end(&sandbox->supervisor);
 	plan_free(&sandbox->plan);
 	free(sandbox);
 }

@@ -5,6 +5,8 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 
 #define AUTHORITY VIEW_OWN "/ca.pem"
 #define BUNDLE VIEW_OWN "/ca-bundle.pem"
@@ -122,36 +124,55 @@ void trust_plan(struct plan *plan)
 
 bool trust_open(struct trust *trust, const struct plan *plan, struct error *err)
 {
-	*trust =
-		(struct trust){ plan, buffer_with_limit(STORE_LIMIT), { buffer_with_limit(STORE_LIMIT), 0 } };
+	*trust = (struct trust){ .plan = plan, .roots = -1, .bundle = -1, .keystore.fd = -1 };
 	const char *bundle = first_present(system_bundles, COUNT_OF(system_bundles));
-	return !bundle || file_read(bundle, &trust->roots, err);
+	return !bundle || (trust->roots = open(bundle, O_RDONLY | O_CLOEXEC | O_NOCTTY)) >= 0 ||
+	       error_errno(err, "cannot open %s", bundle);
 }
 
-static bool append(int own, const char *store, struct slice content, struct error *err)
+static int open_store(int own, const char *store)
 {
-	AUTO(fd_closep) int fd = openat(own, store + 1, O_WRONLY | O_APPEND | O_CLOEXEC);
-	return (fd >= 0 && file_write_all(fd, content)) || error_errno(err, "cannot write %s", store);
+	return openat(own, store + 1, O_RDWR | O_CLOEXEC);
+}
+
+/* From the sandbox's copy of the bundle, which nobody can shorten while it is mapped. */
+static bool fill_keystore(struct trust *trust, int own, size_t size)
+{
+	void *roots = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, trust->bundle, 0);
+	if (roots == MAP_FAILED)
+		return false;
+	bool filled = (trust->keystore.fd = open_store(own, KEYSTORE)) >= 0 &&
+		      keystore_add(&trust->keystore, slice_of(roots, size));
+	munmap(roots, size);
+	return filled;
 }
 
 bool trust_write_roots(struct trust *trust, int own, struct error *err)
 {
-	if (trust->plan->java)
-		keystore_add(&trust->keystore, buffer_slice(&trust->roots));
-	return append(own, BUNDLE, buffer_slice(&trust->roots), err) && append(own, BUNDLE, SLICE("\n"), err);
+	AUTO(fd_closep) int roots = fd_move(&trust->roots);
+	size_t size = 0;
+	ssize_t len = 0;
+	trust->bundle = open_store(own, BUNDLE);
+	while (roots >= 0 && (len = sendfile(trust->bundle, roots, NULL, STORE_LIMIT)) > 0)
+		if ((size += (size_t)len) > STORE_LIMIT)
+			return error_limit(err,
+					   "the system's bundle of certificates is larger than %zu bytes",
+					   STORE_LIMIT);
+	if (len < 0 || !file_write_all(trust->bundle, SLICE("\n")))
+		return error_errno(err, "cannot copy the system's bundle of certificates to " BUNDLE);
+	return !trust->plan->java || fill_keystore(trust, own, size + 1) ||
+	       error_errno(err, "cannot write " KEYSTORE);
 }
 
 bool trust_finish(struct trust *trust, int own, struct slice authority_pem, struct error *err)
 {
-	AUTO(buffer_free) struct buffer keystore = buffer_with_limit(STORE_LIMIT);
-	if (trust->plan->java) {
-		keystore_add(&trust->keystore, authority_pem);
-		keystore_write(&trust->keystore, &keystore);
-	}
-	buffer_free(&trust->roots);
-	buffer_free(&trust->keystore.entries);
-	if (keystore.failed)
-		return error_memory(err);
-	return append(own, AUTHORITY, authority_pem, err) && append(own, BUNDLE, authority_pem, err) &&
-	       (!trust->plan->java || append(own, KEYSTORE, buffer_slice(&keystore), err));
+	AUTO(fd_closep) int authority = open_store(own, AUTHORITY);
+	bool written = (authority >= 0 && file_write_all(authority, authority_pem) &&
+			file_write_all(trust->bundle, authority_pem) &&
+			(!trust->plan->java || (keystore_add(&trust->keystore, authority_pem) &&
+						keystore_seal(&trust->keystore)))) ||
+		       error_errno(err, "cannot write the sandbox's CA in " VIEW_OWN);
+	fd_closep(&trust->bundle);
+	fd_closep(&trust->keystore.fd);
+	return written;
 }

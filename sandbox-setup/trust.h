@@ -9,14 +9,14 @@ void trust_plan(struct plan *plan);
 
 struct trust {
 	const struct plan *plan;
-	struct buffer roots;
+	int roots, bundle;
 	struct keystore keystore;
 };
 
-/* Reads the host's authorities, so call it before its files are out of reach. */
+/* Opens the host's authorities, so call it before its files are out of reach. */
 MUST_CHECK bool trust_open(struct trust *trust, const struct plan *plan, struct error *err);
 
-/* These fill the stores: first with what is known, then with the sandbox's authority, which also frees
+/* These fill the stores: first with what is known, then with the sandbox's authority, which also closes
  * *trust. `own` is from mounts_apply. */
 MUST_CHECK bool trust_write_roots(struct trust *trust, int own, struct error *err);
 MUST_CHECK bool trust_finish(struct trust *trust, int own, struct slice authority_pem, struct error *err);
