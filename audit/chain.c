@@ -1,16 +1,12 @@
+/* The EVP functions allocate, and a record must reach the log even when memory has run out. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
 #include "audit/chain.h"
 
 #include "common/text.h"
 
-#include <openssl/evp.h>
-
 #define OPENING SLICE(",\"chain\":\"")
 #define CLOSING SLICE("\"}")
-
-struct chain_digest {
-	EVP_MD_CTX *context;
-	bool is_sound;
-};
 
 struct chain_hash chain_start(void)
 {
@@ -19,55 +15,42 @@ struct chain_hash chain_start(void)
 	return zeros;
 }
 
-struct chain_digest *chain_digest_new(void)
+void chain_digest_begin(struct chain_digest *digest)
 {
-	struct chain_digest *digest = malloc(sizeof *digest);
-	if (digest) {
-		digest->context = EVP_MD_CTX_new();
-		digest->is_sound = digest->context && EVP_DigestInit_ex2(digest->context, EVP_sha256(), NULL);
-	}
-	return digest;
-}
-
-void chain_digest_free(struct chain_digest *digest)
-{
-	if (digest)
-		EVP_MD_CTX_free(digest->context);
-	free(digest);
+	SHA256_Init(&digest->context);
 }
 
 void chain_digest_add(struct chain_digest *digest, struct slice bytes)
 {
-	digest->is_sound = digest->is_sound && EVP_DigestUpdate(digest->context, bytes.at, bytes.len);
+	SHA256_Update(&digest->context, bytes.at, bytes.len);
 }
 
-bool chain_digest_finish(struct chain_digest *digest, struct chain_hash *hash)
+struct chain_hash chain_digest_finish(struct chain_digest *digest)
 {
-	uint8_t sum[EVP_MAX_MD_SIZE];
-	digest->is_sound = digest->is_sound && EVP_DigestFinal_ex(digest->context, sum, NULL) &&
-			   EVP_DigestInit_ex2(digest->context, NULL, NULL);
-	if (!digest->is_sound)
-		return false;
-	AUTO(buffer_free) struct buffer text = buffer_with_limit(KIB);
+	uint8_t sum[SHA256_DIGEST_LENGTH];
+	SHA256_Final(sum, &digest->context);
+	chain_digest_begin(digest);
+	struct chain_hash hash;
+	struct buffer text = { .memory = (uint8_t *)hash.text, .capacity = sizeof hash.text };
 	text_add_hex(&text, slice_of(sum, CHAIN_HASH_LEN / 2));
-	if (!text.failed)
-		memcpy(hash->text, buffer_slice(&text).at, sizeof hash->text);
-	return !text.failed;
+	return hash;
 }
 
 bool chain_seal(struct buffer *batch, struct slice unsealed, struct chain_hash *head)
 {
-	AUTO(chain_digest_freep) struct chain_digest *digest = chain_digest_new();
-	if (!digest || !slice_ends_with(buffer_slice(batch), SLICE("}\n")))
+	if (!slice_ends_with(buffer_slice(batch), SLICE("}\n")))
 		return false;
+	struct chain_digest digest;
+	chain_digest_begin(&digest);
 	buffer_truncate(batch, buffer_len(batch) - 2);
 	buffer_add(batch, OPENING);
 	buffer_add(batch, chain_hash_slice(head));
 	buffer_add_byte(batch, ':');
-	chain_digest_add(digest, unsealed);
-	chain_digest_add(digest, buffer_slice(batch));
-	return chain_digest_finish(digest, head) && buffer_add(batch, chain_hash_slice(head)) &&
-	       buffer_add(batch, CLOSING) && buffer_add_byte(batch, '\n');
+	chain_digest_add(&digest, unsealed);
+	chain_digest_add(&digest, buffer_slice(batch));
+	*head = chain_digest_finish(&digest);
+	return buffer_add(batch, chain_hash_slice(head)) && buffer_add(batch, CLOSING) &&
+	       buffer_add_byte(batch, '\n');
 }
 
 static bool take_hash(struct slice *in, struct chain_hash *hash)

@@ -8,6 +8,8 @@
 
 #include "common/buffer.h"
 
+#include <openssl/sha.h>
+
 enum { CHAIN_HASH_LEN = 32 };
 
 /* In hexadecimal. */
@@ -37,13 +39,14 @@ static inline bool chain_hash_equal(const struct chain_hash *a, const struct cha
 struct chain_hash chain_start(void);
 
 /* Hashes one batch after another. */
-struct chain_digest;
+struct chain_digest {
+	SHA256_CTX context;
+};
 
-struct chain_digest *chain_digest_new(void);
-void chain_digest_free(struct chain_digest *digest);
-DEFINE_CLEANUP(struct chain_digest *, chain_digest_free)
+void chain_digest_begin(struct chain_digest *digest);
 void chain_digest_add(struct chain_digest *digest, struct slice bytes);
-MUST_CHECK bool chain_digest_finish(struct chain_digest *digest, struct chain_hash *hash);
+/* It is then ready for the next batch. */
+struct chain_hash chain_digest_finish(struct chain_digest *digest);
 
 /* Seals the last line of `batch`, which the file will hold after `unsealed`, and advances *head. */
 MUST_CHECK bool chain_seal(struct buffer *batch, struct slice unsealed, struct chain_hash *head);

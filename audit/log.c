@@ -96,6 +96,8 @@ struct audit_log *audit_log_open(const struct audit_log_options *options, struct
 	    !rotation_open(&log->rotation, options->path, err))
 		return NULL;
 	check_space(log);
+	/* For the end of the file, which is read before each write. */
+	buffer_reserve(&log->end.unsealed, 2 * CHAIN_SEAL_LEN);
 	if (!log->failed)
 		log->lineages = lineage_store_open(options->path, LINEAGE_STORE_LIMIT);
 	return MOVE(log);
@@ -193,6 +195,11 @@ static bool resume_from_rotated(struct audit_log *log)
 	return has_resumed;
 }
 
+static bool is_shortage(int number)
+{
+	return number == ENOMEM || number == EMFILE || number == ENFILE;
+}
+
 /* Locks the file that the next batch belongs in, and finds the end of its chain. */
 static bool take_turn(struct audit_log *log)
 {
@@ -210,8 +217,9 @@ static bool take_turn(struct audit_log *log)
 				return resume_from_rotated(log);
 			if (log->end.size < log->rotate_size || buffer_len(&log->end.unsealed))
 				return true;
+			/* A file that grows past its size is better than records that wait. */
 			if (!rotation_rotate(&log->rotation, log->keep_size))
-				return false;
+				return is_shortage(errno) && rotation_is_current(&log->rotation, log->fd);
 		}
 		flock(log->fd, LOCK_UN);
 		if (!open_current(log))
@@ -219,17 +227,28 @@ static bool take_turn(struct audit_log *log)
 	}
 }
 
-void audit_log_append(struct audit_log *log, struct buffer *batch)
+bool audit_log_append(struct audit_log *log, struct buffer *batch)
 {
 	pthread_mutex_lock(&log->lock);
-	errno = ENOMEM;
-	if (batch->failed || (log->is_regular && !take_turn(log)) ||
-	    !log_file_append(log->fd, &log->end, batch))
+	/* Another file may be needed, which takes memory and a descriptor. */
+	bool has_turn = !log->is_regular || take_turn(log);
+	bool must_wait = !has_turn && is_shortage(errno);
+	if (!must_wait && !(has_turn && log_file_append(log->fd, &log->end, batch)))
 		fail(log);
 	if (log->is_regular)
 		flock(log->fd, LOCK_UN);
 	pthread_mutex_unlock(&log->lock);
-	buffer_clear(batch);
+	if (!must_wait)
+		buffer_clear(batch);
+	return !must_wait;
+}
+
+void audit_log_note_loss(struct audit_log *log)
+{
+	pthread_mutex_lock(&log->lock);
+	errno = ENOMEM;
+	fail(log);
+	pthread_mutex_unlock(&log->lock);
 }
 
 const struct error *audit_log_failure(const struct audit_log *log)

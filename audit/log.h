@@ -44,9 +44,13 @@ struct lineage_store *audit_log_lineages(const struct audit_log *log);
  * forgets an earlier failure. If that cannot be opened, nothing changes. */
 MUST_CHECK bool audit_log_reopen(struct audit_log *log, struct error *err);
 
-/* Seals whole lines and appends them in one write, leaving the batch empty. A batch that has `failed` counts
- * as a failed write. */
-void audit_log_append(struct audit_log *log, struct buffer *batch);
+/* Seals whole lines and appends them in one write, leaving the batch empty. With CHAIN_SEAL_LEN bytes to
+ * spare in the batch, that allocates nothing. False, with the batch as it was, if a new file is due and
+ * memory or descriptors have run out: allow nothing, and try again soon. */
+MUST_CHECK bool audit_log_append(struct audit_log *log, struct buffer *batch);
+
+/* For a record that could not even be put in a batch. It counts as a failed write. */
+void audit_log_note_loss(struct audit_log *log);
 
 /* NULL, or why a write failed, which standard error was told. From then on nothing may be allowed. */
 const struct error *audit_log_failure(const struct audit_log *log);

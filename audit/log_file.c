@@ -72,7 +72,7 @@ static bool write_sealed(int fd, struct log_end *end, struct buffer *batch)
 		return false;
 	end->head = head;
 	end->size += buffer_len(batch);
-	buffer_free(&end->unsealed);
+	buffer_clear(&end->unsealed);
 	return true;
 }
 

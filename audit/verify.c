@@ -7,7 +7,7 @@
 
 struct walk {
 	struct verification *result;
-	struct chain_digest *digest;
+	struct chain_digest digest;
 	bool has_met_anchor;
 
 	/* The batch so far. */
@@ -36,13 +36,11 @@ static void fault_in_batch(struct walk *walk, const char *what)
 		      what);
 }
 
-static bool end_batch(struct walk *walk, const struct audit_line *line, const struct chain_seal *seal)
+static void end_batch(struct walk *walk, const struct audit_line *line, const struct chain_seal *seal)
 {
 	struct verification *result = walk->result;
-	struct chain_hash hash;
-	chain_digest_add(walk->digest, slice_first(line->text, seal->covered_len));
-	if (!chain_digest_finish(walk->digest, &hash))
-		return false;
+	chain_digest_add(&walk->digest, slice_first(line->text, seal->covered_len));
+	struct chain_hash hash = chain_digest_finish(&walk->digest);
 	bool follows = chain_hash_equal(&seal->previous, &result->head);
 	if (!follows && !result->batch_count && line->file_number > 1)
 		follows = result->has_lost_beginning = true;
@@ -56,10 +54,9 @@ static bool end_batch(struct walk *walk, const struct audit_line *line, const st
 	result->batch_count++;
 	result->record_count += walk->line_count;
 	walk->line_count = 0;
-	return true;
 }
 
-static bool take_line(struct walk *walk, const struct audit_line *line)
+static void take_line(struct walk *walk, const struct audit_line *line)
 {
 	if (!walk->line_count++) {
 		walk->first_line = line->number;
@@ -70,25 +67,23 @@ static bool take_line(struct walk *walk, const struct audit_line *line)
 	walk->may_be_cut = chain_may_be_cut_at(line->end_offset);
 	/* The next writer drops a line that was cut just before its end. */
 	struct chain_seal seal;
-	if (chain_read_seal(line->text, &seal) && (line->is_ended || !walk->may_be_cut))
-		return end_batch(walk, line, &seal);
-	chain_digest_add(walk->digest, line->text);
-	chain_digest_add(walk->digest, SLICE("\n"));
-	return true;
+	if (chain_read_seal(line->text, &seal) && (line->is_ended || !walk->may_be_cut)) {
+		end_batch(walk, line, &seal);
+		return;
+	}
+	chain_digest_add(&walk->digest, line->text);
+	chain_digest_add(&walk->digest, SLICE("\n"));
 }
 
 bool verify_log(struct audit_reader *reader, struct verification *verification, struct error *err)
 {
-	AUTO(chain_digest_freep) struct chain_digest *digest = chain_digest_new();
-	if (!digest)
-		return error_memory(err);
-	struct walk walk = { .result = verification, .digest = digest };
+	struct walk walk = { .result = verification };
+	chain_digest_begin(&walk.digest);
 	verification->head = chain_start();
 	struct audit_line line;
 	enum audit_read result;
 	while ((result = audit_reader_next(reader, &line, err)) == AUDIT_READ_LINE)
-		if (!take_line(&walk, &line))
-			return error_invalid(err, "OpenSSL cannot compute SHA-256");
+		take_line(&walk, &line);
 	if (result == AUDIT_READ_FAILED)
 		return false;
 	if (walk.may_be_cut)

@@ -11,11 +11,18 @@ struct arena_block {
 };
 
 #define SMALLEST_BLOCK 512
+/* Under ASan each piece is an allocation of its own, so that it has guards and can be made to fail. */
+#ifdef __SANITIZE_ADDRESS__
+#define LARGEST_SHARED_BLOCK 0
+#else
 #define LARGEST_SHARED_BLOCK MIB
+#endif
 
 struct arena arena_on(max_align_t *space, size_t size, size_t limit)
 {
-	return (struct arena){ .next = (uint8_t *)space, .left = size, .limit = limit };
+	/* An arena that cannot outgrow its space relies on never using other memory. */
+	size_t left = size < limit ? size_min(size, LARGEST_SHARED_BLOCK) : size;
+	return (struct arena){ .next = (uint8_t *)space, .left = left, .limit = limit };
 }
 
 static bool add_block(struct arena *arena, size_t needed)

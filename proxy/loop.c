@@ -6,7 +6,12 @@
 #include <sys/eventfd.h>
 
 #define TICK_MS 500
+/* ASan must see a buffer being freed, and tests must be able to make the next one fail. */
+#ifdef __SANITIZE_ADDRESS__
+#define SPARE_BYTES 0
+#else
 #define SPARE_BYTES (4 * MIB)
+#endif
 
 static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *argument)
 {

@@ -74,7 +74,11 @@ void report_address(struct report *report, const struct ip *address)
 
 bool report_check_log(struct report *report)
 {
-	const struct error *failure = audit_log_failure(report->tenancy->worker->log);
+	static const struct error shortage = {
+		.cause = "the decision log is waiting for memory or a descriptor"
+	};
+	const struct worker *worker = report->tenancy->worker;
+	const struct error *failure = worker->log_is_behind ? &shortage : audit_log_failure(worker->log);
 	if (failure)
 		report_deny(report, report->record.layer, "log_failed", "nothing is allowed, because %s",
 			    failure->cause);

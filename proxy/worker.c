@@ -1,27 +1,49 @@
 #include "proxy/worker.h"
 
+#include "audit/chain.h"
+
 #include <errno.h>
 #include <sched.h>
 
 #define BATCH_SIZE (64 * KIB)
 #define BATCH_OVERDUE_SIZE (2 * BATCH_SIZE)
+/* Set aside at the start, so that what was allowed is logged even when memory has run out. */
+#define BATCH_RESERVE (8 * BATCH_SIZE)
 #define BATCH_LIMIT (64 * MIB)
 #define BATCH_MS 20
 
+static bool time_batch(struct worker *worker)
+{
+	struct timeval wait = milliseconds(BATCH_MS);
+	return event_add(worker->batch_timer, &wait) == 0;
+}
+
 void worker_flush_log(struct worker *worker)
 {
-	if (buffer_len(&worker->batch) || worker->batch.failed)
-		audit_log_append(worker->log, &worker->batch);
+	worker->log_is_behind = buffer_len(&worker->batch) && !audit_log_append(worker->log, &worker->batch);
+	if (worker->log_is_behind)
+		time_batch(worker);
+}
+
+static void add_to_batch(struct worker *worker, const struct audit_record *record)
+{
+	struct buffer *batch = &worker->batch;
+	size_t len = buffer_len(batch);
+	audit_record_write(batch, record);
+	if (buffer_reserve(batch, CHAIN_SEAL_LEN))
+		return;
+	buffer_truncate(batch, len);
+	batch->failed = false;
+	audit_log_note_loss(worker->log);
 }
 
 void worker_log(struct worker *worker, const struct audit_record *record)
 {
-	struct timeval wait = milliseconds(BATCH_MS);
-	bool is_timed = buffer_len(&worker->batch) || event_add(worker->batch_timer, &wait) == 0;
-	audit_record_write(&worker->batch, record);
+	bool is_timed = buffer_len(&worker->batch) || time_batch(worker);
+	add_to_batch(worker, record);
 	metrics_count(&worker->metrics, record);
 	/* A full batch waits for the end of the turn, so that the response that filled it leaves first. */
-	if (!is_timed || worker->batch.failed || buffer_len(&worker->batch) >= BATCH_OVERDUE_SIZE)
+	if (!is_timed || worker->log_is_behind || buffer_len(&worker->batch) >= BATCH_OVERDUE_SIZE)
 		worker_flush_log(worker);
 	else if (buffer_len(&worker->batch) >= BATCH_SIZE)
 		loop_defer(&worker->loop, &worker->write_batch);
@@ -47,6 +69,8 @@ static void *run(void *argument)
 	struct worker *worker = argument;
 	loop_run(&worker->loop);
 	worker_flush_log(worker);
+	if (worker->log_is_behind)
+		audit_log_note_loss(worker->log);
 	return NULL;
 }
 
@@ -69,7 +93,7 @@ static bool worker_start(struct worker *worker, struct audit_log *log, struct er
 		return false;
 	worker->resolver = resolver_new(worker->loop.base);
 	worker->batch_timer = evtimer_new(worker->loop.base, on_batch_timer, worker);
-	if (!worker->resolver || !worker->batch_timer)
+	if (!worker->resolver || !worker->batch_timer || !buffer_reserve(&worker->batch, BATCH_RESERVE))
 		return error_memory(err);
 	errno = pthread_create(&worker->thread, NULL, run, worker);
 	return !errno || error_errno(err, "cannot start a worker thread");

@@ -15,6 +15,7 @@ struct worker {
 	struct buffer batch;
 	struct event *batch_timer;
 	struct task write_batch;
+	bool log_is_behind; /* the batch cannot be written yet, so nothing may be allowed */
 	struct metrics metrics;
 
 	pthread_t thread;

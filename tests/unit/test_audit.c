@@ -71,8 +71,7 @@ static bool append(const char *path, size_t count)
 	struct audit_record record = a_record("allow", AUDIT_WHOLE);
 	while (count--)
 		audit_record_write(&batch, &record);
-	audit_log_append(log, &batch);
-	return !audit_log_failure(log);
+	return audit_log_append(log, &batch) && !audit_log_failure(log);
 }
 
 static void on_fault(UNUSED const struct verification *verification, const char *description)
