@@ -43,6 +43,7 @@ include credstore/build.mk
 include audit/build.mk
 include sandbox-setup/build.mk
 include proxy/build.mk
+include container/build.mk
 include review/build.mk
 include console/build.mk
 include cli/build.mk

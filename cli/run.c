@@ -1,86 +1,16 @@
 /* The launcher: the process that the caller waits on. It alone, besides the proxy, holds the secrets. */
 #include "cli/commands.h"
 #include "cli/inner_sandbox.h"
-#include "cli/run_options.h"
+#include "cli/launcher.h"
 #include "cli/serve_files.h"
 #include "proxy/client.h"
 #include "sandbox-setup/streams.h"
 
-#include <limits.h>
 #include <sys/prctl.h>
 
-static bool list_secret_files(struct run_options *options, struct error *err)
+static bool can_steer(void *sandbox, const char *path)
 {
-	struct policy_strings files = wallet_files(options->wallet), *all = &options->request.secret_files;
-	bool ok = true;
-	for (size_t i = 0; i < files.count; i++)
-		ok = ok && run_options_append(options, all, files.items[i], err);
-	CONF_EACH (const struct notice_target, target, options->clerk.settings.notices) {
-		const char *file = notice_secret_file(target, options->review.settings);
-		ok = ok && (!file || run_options_append(options, all, file, err));
-	}
-	return ok;
-}
-
-static bool settle_policy(struct run_options *options, struct error *err)
-{
-	struct policy_bundle *bundle = options->bundle;
-	if (!wallet_gather(options->wallet, bundle, err) || !policy_bundle_finish(bundle, true, err) ||
-	    !wallet_check(options->wallet, bundle, err))
-		return false;
-	struct policy_strings warnings = policy_bundle_warnings(bundle);
-	for (size_t i = 0; i < warnings.count; i++)
-		report("%s", warnings.items[i]);
-	const struct policy_sandbox *policy = policy_bundle_sandbox(bundle);
-	options->request.policy = policy;
-
-	options->supervision.binaries = policy->binaries.items;
-	options->supervision.binary_count = policy->binaries.count;
-	return list_secret_files(options, err);
-}
-
-static bool open_on_proxy(struct run_options *options, struct proxy_client *proxy,
-			  struct sandbox_grant *grant, struct error *err)
-{
-	json_auto_t *policy = policy_bundle_export(options->bundle);
-	if (!policy)
-		return error_memory(err);
-	const struct sandbox_order order = {
-		.name = options->request.name,
-		.command = options->request.command[0],
-		.labels = options->labels,
-		.policy = policy,
-		.wallet = options->wallet,
-		.quarantines = options->quarantines,
-		.requires_sentinel = options->supervision.sentinel.is_required,
-		.review = options->clerk.terms,
-		.hear = clerk_hear,
-		.hear_finding = clerk_hear_finding,
-		.listener = &options->clerk,
-	};
-	return proxy_client_open(proxy, &order, grant, err);
-}
-
-/* The commands of credentials and of notices run outside, at times that the workload can choose. */
-static bool narrow_path(const struct run_options *options, struct sandbox *sandbox, struct error *err)
-{
-	bool has_broker = wallet_broker_socket(options->wallet) >= 0;
-	if (!getenv("PATH") || (!has_broker && !options->clerk.settings.notices.count))
-		return true;
-	AUTO(buffer_free) struct buffer path = buffer_with_limit(MIB);
-	size_t kept = 0;
-	for (struct slice rest = slice_of_string(getenv("PATH")), entry; rest.len;) {
-		char directory[PATH_MAX];
-		slice_cut(&rest, ':', &entry);
-		if (slice_starts_with(entry, SLICE("/")) &&
-		    slice_to_string(entry, directory, sizeof directory) &&
-		    !sandbox_can_steer(sandbox, directory))
-			buffer_printf(&path, "%s%s", kept++ ? ":" : "", directory);
-		else if (has_broker && !wallet_drop_from_path(options->wallet, kept, err))
-			return false;
-	}
-	const char *text = buffer_string(&path);
-	return (text && setenv("PATH", text, 1) == 0) || error_memory(err);
+	return sandbox_can_steer(sandbox, path);
 }
 
 static bool start(struct run_options *options, struct proxy_client *proxy, struct sandbox *sandbox,
@@ -89,23 +19,11 @@ static bool start(struct run_options *options, struct proxy_client *proxy, struc
 	/* No core file of the secrets. Any earlier, and init's id maps could not have been written. */
 	prctl(PR_SET_DUMPABLE, 0);
 	struct sandbox_grant grant;
-	if (!narrow_path(options, sandbox, err) || !open_on_proxy(options, proxy, &grant, err))
+	if (!launcher_narrow_path(options, can_steer, sandbox, err) ||
+	    !launcher_open_on_proxy(options, proxy, &grant, err))
 		return false;
 	AUTO(fd_closep) int handoff = grant.handoff_socket;
 	return sandbox_start(sandbox, grant.ca_pem, grant.environment, handoff, err);
-}
-
-/* Before the policy is settled, as the credentials that it grants come with rules. */
-static struct proxy_client *reach_daemon(struct run_options *options, struct error *err)
-{
-	if (options->request.log || options->proxy.upstream_ca || options->proxy.upstream_proxy)
-		report("with --daemon, the proxy's configuration sets the log and the upstream CA and proxy; "
-		       "those options are ignored");
-	options->request.log = NULL;
-	struct proxy_client *proxy = proxy_client_connect(options->daemon, options->reconnect_seconds, err);
-	if (proxy)
-		wallet_consider_offers(options->wallet, proxy_client_offers(proxy));
-	return proxy;
 }
 
 /* Until the workload ends. False if it was ended for want of a proxy. */
@@ -127,7 +45,8 @@ static bool stand_by(struct sandbox *sandbox, struct proxy_client *proxy)
 static bool run(struct run_options *options, struct job *job, int *status, struct error *err)
 {
 	AUTO(proxy_client_freep) struct proxy_client *proxy = NULL;
-	if ((options->daemon && !(proxy = reach_daemon(options, err))) || !settle_policy(options, err))
+	if ((options->daemon && !(proxy = launcher_reach_daemon(options, err))) ||
+	    !wallet_gather(options->wallet, options->bundle, err) || !launcher_settle_policy(options, err))
 		return false;
 	inner_sandbox_warn(options);
 	/* The proxy and init get ready side by side. The log exists from here on, so it can be hidden. */
@@ -145,12 +64,7 @@ static bool run(struct run_options *options, struct job *job, int *status, struc
 	*status = sandbox_finish(sandbox);
 	if (!has_ended)
 		*status = EXIT_NOT_STARTED;
-	if (!proxy_client_close(proxy, err))
-		return false;
-	bool is_finished = clerk_finish(&options->clerk, err);
-	if (!is_finished && !*status)
-		*status = EXIT_NOT_STARTED;
-	return is_finished;
+	return launcher_finish(options, proxy, status, err);
 }
 
 int command_run(UNUSED int argc, char **argv)

@@ -241,17 +241,22 @@ static const struct run_option {
 	{ "--name", "NAME", take_name, false, "Name the sandbox, and keep its home between runs" },
 };
 
+void run_options_print_table(void)
+{
+	for (size_t i = 0; i < COUNT_OF(table); i++)
+		printf("  %s %-*s %s%s\n", table[i].name, 26 - (int)strlen(table[i].name), table[i].value,
+		       table[i].help, table[i].repeats ? " *" : "");
+	puts("\n* May be repeated.");
+	presets_print_help();
+}
+
 void run_options_print_help(void)
 {
 	puts("usage: postern run [OPTION...] [--] COMMAND [ARGUMENT...]\n\n"
 	     "Runs COMMAND in a sandbox. It can write the working directory, and has a private home and "
 	     "/tmp.\n"
 	     "It reaches no host unless an option allows it.\n");
-	for (size_t i = 0; i < COUNT_OF(table); i++)
-		printf("  %s %-*s %s%s\n", table[i].name, 26 - (int)strlen(table[i].name), table[i].value,
-		       table[i].help, table[i].repeats ? " *" : "");
-	puts("\n* May be repeated.");
-	presets_print_help();
+	run_options_print_table();
 	puts("\nThe exit status is COMMAND's, or 128+N for signal N. 125: Postern failed. 126: COMMAND "
 	     "cannot "
 	     "be\n"

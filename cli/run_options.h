@@ -32,3 +32,6 @@ MUST_CHECK bool run_options_append(struct run_options *options, struct policy_st
 				   struct error *err);
 
 void run_options_print_help(void);
+
+/* Only its options and presets. */
+void run_options_print_table(void);

@@ -13,6 +13,9 @@
 #define PRIVATE_SIZE (4 * MIB)
 #define MAX_PROFILES_SIZE (64 * MIB)
 
+/* A shorter value turns up in other text by chance. */
+enum { SHORTEST_SOUGHT_SECRET = 8 };
+
 /* A value from the environment. */
 struct held_value {
 	struct held_value *next;
@@ -429,6 +432,15 @@ bool wallet_export(const struct wallet *wallet, json_t **order, struct error *er
 void wallet_order_free(json_t *order)
 {
 	secret_json_free(order);
+}
+
+bool wallet_is_exposed_by(const struct wallet *wallet, struct slice text)
+{
+	size_t at;
+	for (const struct held_value *held = wallet->held; held; held = held->next)
+		if (held->secret.len >= SHORTEST_SOUGHT_SECRET && slice_find(text, held->secret, &at))
+			return true;
+	return false;
 }
 
 struct policy_strings wallet_files(const struct wallet *wallet)

@@ -34,6 +34,9 @@ MUST_CHECK bool wallet_export(const struct wallet *wallet, json_t **order, struc
 void wallet_order_free(json_t *order);
 DEFINE_CLEANUP(json_t *, wallet_order_free)
 
+/* Whether `text` contains a value that was taken from the environment. */
+bool wallet_is_exposed_by(const struct wallet *wallet, struct slice text);
+
 /* The files that credentials are read from. Borrowed. */
 struct policy_strings wallet_files(const struct wallet *wallet);
 

@@ -11,6 +11,8 @@ struct policy_bundle {
 	struct policy *policy;
 	struct policy_sandbox sandbox;
 	struct table named; /* from a binary's path to the first struct policy_binary with it */
+	policy_link_follower *follow;
+	int root;
 };
 
 struct policy_bundle *policy_bundle_new(void)
@@ -86,6 +88,17 @@ static bool add_strings(struct arena *arena, struct policy_strings *list, struct
 	return true;
 }
 
+void policy_bundle_set_root(struct policy_bundle *bundle, policy_link_follower *follow, int root)
+{
+	bundle->follow = follow;
+	bundle->root = root;
+}
+
+static bool follow_links(const struct policy_bundle *bundle, const char *path, char real[PATH_MAX])
+{
+	return bundle->follow ? bundle->follow(bundle->root, path, real) : realpath(path, real) != NULL;
+}
+
 static bool note_binary(struct policy_bundle *bundle, struct policy_binary *binary, bool resolve_symlinks)
 {
 	struct arena *arena = &bundle->policy->arena;
@@ -100,7 +113,7 @@ static bool note_binary(struct policy_bundle *bundle, struct policy_binary *bina
 	if (!table_put(&bundle->named, binary->path, binary) ||
 	    !add_string(arena, &bundle->sandbox.binaries, binary->path))
 		return false;
-	if (!resolve_symlinks || binary->glob || !realpath((const char *)binary->path.at, real) ||
+	if (!resolve_symlinks || binary->glob || !follow_links(bundle, (const char *)binary->path.at, real) ||
 	    slice_equal(slice_of_string(real), binary->path))
 		return true;
 	return arena_copy(arena, slice_of_string(real), &binary->resolved) &&

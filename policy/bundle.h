@@ -28,6 +28,10 @@ MUST_CHECK bool policy_bundle_add_provider(struct policy_bundle *bundle, const c
 MUST_CHECK bool policy_bundle_add_allow(struct policy_bundle *bundle, const char *host_port,
 					struct error *err);
 
+/* For a workload with a root of its own: `follow` takes the place of realpath, and fills PATH_MAX bytes. */
+typedef bool policy_link_follower(int root, const char *path, char *real);
+void policy_bundle_set_root(struct policy_bundle *bundle, policy_link_follower *follow, int root);
+
 /* Call it once, after the last addition and before anything below. With `resolve_symlinks`, a binary's
  * glob-free path also stands for the file that it leads to now. */
 MUST_CHECK bool policy_bundle_finish(struct policy_bundle *bundle, bool resolve_symlinks, struct error *err);

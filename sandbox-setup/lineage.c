@@ -274,16 +274,18 @@ static struct image *identify_fork(struct lineage *lineage, const struct process
 	return add_family(lineage, orphan);
 }
 
-bool lineage_note_exec(struct lineage *lineage, const struct process *process, struct image **ancestor)
+bool lineage_note_exec(struct lineage *lineage, const struct process *process, bool is_entering,
+		       struct image **ancestor)
 {
 	sweep_if_due(lineage);
 	struct record *record = find_record(lineage, process);
 	if (record) {
 		update_record(lineage, record, process, false);
-	} else if (lineage->own_filters) {
+	} else if (!is_entering) {
 		record = add_record(lineage, process, identify_fork(lineage, process));
 	} else {
-		lineage->own_filters = process->key.seccomp_filters;
+		if (!lineage->own_filters)
+			lineage->own_filters = process->key.seccomp_filters;
 		record = add_record(lineage, process, NULL);
 	}
 	if (!record)

@@ -18,8 +18,9 @@ bool lineage_awaits_start(const struct lineage *lineage, pid_t thread);
 /* In all that follows, `process` is stopped in a system call. Images are borrowed until the next call. */
 
 /* It is about to exec, which may yet fail. *ancestor is the image that the new one will descend from, or
- * NULL. The first process to do so is the launcher's, and is nobody's ancestor. False when out of memory. */
-MUST_CHECK bool lineage_note_exec(struct lineage *lineage, const struct process *process,
+ * NULL. One that `is_entering` is the launcher's or a runtime's, and is nobody's ancestor. False when out of
+ * memory. */
+MUST_CHECK bool lineage_note_exec(struct lineage *lineage, const struct process *process, bool is_entering,
 				  struct image **ancestor);
 
 /* It makes a call that loaders make before they open any library. */

@@ -3,9 +3,11 @@
 #include "common/file.h"
 
 #include <errno.h>
+#include <linux/nsfs.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 static bool setting_is(const char *name, const char *value)
@@ -50,6 +52,15 @@ pid_t namespaces_fork(struct error *err)
 	if (pid < 0)
 		namespaces_refused("make a user namespace", err);
 	return pid;
+}
+
+/* Root can join the network namespace alone. Others first need the rights of the one that owns it. */
+bool namespaces_join_network(int network)
+{
+	if (setns(network, CLONE_NEWNET) == 0)
+		return true;
+	AUTO(fd_closep) int owner = ioctl(network, NS_GET_USERNS);
+	return owner >= 0 && setns(owner, CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0;
 }
 
 bool namespaces_unshare(struct error *err)

@@ -21,8 +21,18 @@
 
 enum { MAX_HELD_CALLS = 4096 };
 
+/* Of one copy of the filter. A container has another for each command that its runtime adds to it. */
+struct listener {
+	struct list link;
+	struct notifier *notifier;
+	int fd;
+	struct event *on_call;
+	bool has_seen_exec;
+};
+
 struct call {
 	struct list link;
+	struct listener *listener;
 	uint64_t id;
 	pid_t thread;
 	struct image *image;
@@ -39,8 +49,9 @@ struct job {
 };
 
 struct notifier {
-	int fd, proc, root;
-	struct event *on_call;
+	int proc, root;
+	struct event_base *loop;
+	struct list listeners; /* the first is the workload's own */
 	struct tags *tags;
 	struct sentinel *sentinel;
 	struct lineage *lineage;
@@ -53,21 +64,21 @@ struct notifier {
 };
 
 /* If so, what was read about the caller is about it and not about a successor with its id. */
-static bool is_waiting(const struct notifier *notifier, uint64_t id)
+static bool is_waiting(const struct call *call)
 {
-	return ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
+	return ioctl(call->listener->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
 }
 
-static void let_through(const struct notifier *notifier, uint64_t id)
+static void let_through(const struct call *call)
 {
-	struct seccomp_notif_resp response = { .id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
-	ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+	struct seccomp_notif_resp response = { .id = call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
+	ioctl(call->listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-static void refuse(const struct notifier *notifier, uint64_t id, int error)
+static void refuse(const struct call *call, int error)
 {
-	ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_SEND,
-	      &(struct seccomp_notif_resp){ .id = id, .error = -error });
+	ioctl(call->listener->fd, SECCOMP_IOCTL_NOTIF_SEND,
+	      &(struct seccomp_notif_resp){ .id = call->id, .error = -error });
 }
 
 /* The next image that must be judged before the call goes on, or NULL. */
@@ -83,9 +94,9 @@ static struct image *awaited_image(const struct call *call)
 
 static void complete(struct notifier *notifier, const struct call *call)
 {
-	if (call->cookie && is_waiting(notifier, call->id))
+	if (call->cookie && is_waiting(call))
 		tags_put(notifier->tags, call->cookie, call->image, call->inner_pid);
-	let_through(notifier, call->id);
+	let_through(call);
 }
 
 static void drop_held(struct notifier *notifier, struct call *call)
@@ -100,7 +111,7 @@ static bool begin_job(struct notifier *notifier, const struct call *call, struct
 {
 	notifier->job =
 		(struct job){ .image = image_hold(image), .caller = image == call->image ? call->thread : 0 };
-	if (is_waiting(notifier, call->id) && background_begin(notifier->background))
+	if (is_waiting(call) && background_begin(notifier->background))
 		return true;
 	image_release(MOVE(notifier->job.image));
 	return false;
@@ -116,7 +127,7 @@ static void advance_held_calls(struct notifier *notifier)
 		else if (notifier->job.image || begin_job(notifier, call, awaited))
 			continue;
 		else
-			let_through(notifier, call->id);
+			let_through(call);
 		drop_held(notifier, call);
 	}
 }
@@ -149,7 +160,7 @@ static void complete_when_judged(struct notifier *notifier, const struct call *c
 	}
 	struct call *held = notifier->held_count < MAX_HELD_CALLS ? malloc(sizeof *held) : NULL;
 	if (!held) {
-		let_through(notifier, call->id);
+		let_through(call);
 		return;
 	}
 	*held = *call;
@@ -195,7 +206,7 @@ static void note_connect(struct notifier *notifier, const struct seccomp_notif *
 
 static bool read_caller(const struct notifier *notifier, const struct call *call, struct process *process)
 {
-	return process_read(notifier->proc, call->thread, process) && is_waiting(notifier, call->id);
+	return process_read(notifier->proc, call->thread, process) && is_waiting(call);
 }
 
 /* After an exec that we missed, a process would keep the identity that it had. So this can fail. */
@@ -206,8 +217,9 @@ static bool note_exec(struct notifier *notifier, struct call *call)
 		return false;
 	callers_forget(&notifier->callers, process.pid);
 	struct image *ancestor;
-	if (!lineage_note_exec(notifier->lineage, &process, &ancestor))
+	if (!lineage_note_exec(notifier->lineage, &process, !call->listener->has_seen_exec, &ancestor))
 		return false;
+	call->listener->has_seen_exec = true;
 	if (ancestor && ancestor->stage != IMAGE_JUDGED &&
 	    process_same_layout(&ancestor->key, &process.key) &&
 	    examiner_must_watch(notifier->examiner, ancestor))
@@ -224,7 +236,7 @@ static void note_start(struct notifier *notifier, const struct call *call)
 	if (read_caller(notifier, call, &process)) {
 		lineage_note_start(notifier->lineage, &process);
 		sentinel_note_start(notifier->sentinel, &process);
-	} else if (is_waiting(notifier, call->id)) {
+	} else if (is_waiting(call)) {
 		kill(call->thread, SIGKILL);
 	}
 }
@@ -249,30 +261,55 @@ static bool may_go_on(int number)
 	return false;
 }
 
+static void drop_listener(struct listener *listener)
+{
+	struct notifier *notifier = listener->notifier;
+	LIST_EACH (node, &notifier->held) {
+		struct call *call = CONTAINER_OF(node, struct call, link);
+		if (call->listener == listener)
+			drop_held(notifier, call);
+	}
+	list_remove(&listener->link);
+	if (listener->on_call)
+		event_free(listener->on_call);
+	close(listener->fd);
+	free(listener);
+}
+
+static void note_last_exit(struct listener *listener)
+{
+	struct notifier *notifier = listener->notifier;
+	if (notifier->listeners.next != &listener->link) {
+		drop_listener(listener);
+		return;
+	}
+	event_del(listener->on_call);
+	sentinel_note_end(notifier->sentinel);
+}
+
 static void on_call(int fd, UNUSED short what, void *context)
 {
-	struct notifier *notifier = context;
+	struct listener *listener = context;
+	struct notifier *notifier = listener->notifier;
 	/* libevent reports the end of the last process as readable too, and receiving could then block. */
 	struct pollfd state = { .fd = fd, .events = POLLIN };
 	if (poll(&state, 1, 0) < 0 || !(state.revents & POLLIN)) {
-		if (state.revents & POLLHUP) {
-			event_del(notifier->on_call);
-			sentinel_note_end(notifier->sentinel);
-		}
+		if (state.revents & POLLHUP)
+			note_last_exit(listener);
 		return;
 	}
 	struct seccomp_notif request = { 0 };
 	if (ioctl(fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
 		return;
-	struct call call = { .id = request.id, .thread = (pid_t)request.pid };
+	struct call call = { .listener = listener, .id = request.id, .thread = (pid_t)request.pid };
 	if (!may_go_on(request.data.nr))
-		refuse(notifier, call.id, sentinel_note_refusal(notifier->sentinel, &request));
+		refuse(&call, sentinel_note_refusal(notifier->sentinel, &request));
 	else if (notifier->tags && !note_call(notifier, &request, &call))
-		refuse(notifier, call.id, EAGAIN);
+		refuse(&call, EAGAIN);
 	else if (call.image)
 		complete_when_judged(notifier, &call);
 	else
-		let_through(notifier, call.id);
+		let_through(&call);
 }
 
 static bool prepare_to_identify(struct notifier *notifier, struct event_base *loop,
@@ -295,6 +332,25 @@ static bool prepare_to_identify(struct notifier *notifier, struct event_base *lo
 	return ready || error_errno(err, "cannot prepare to identify programs");
 }
 
+bool notifier_add(struct notifier *notifier, int fd)
+{
+	struct listener *listener = malloc(sizeof *listener);
+	if (!listener) {
+		close(fd);
+		return false;
+	}
+	*listener = (struct listener){ .notifier = notifier, .fd = fd };
+	list_append(&notifier->listeners, &listener->link);
+	/* Caller and supervisor then take turns on one core. Before Linux 6.6 this fails, and calls are
+	 * slower. */
+	ioctl(fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+	listener->on_call = event_new(notifier->loop, fd, EV_READ | EV_PERSIST, on_call, listener);
+	if (listener->on_call && event_add(listener->on_call, NULL) == 0)
+		return true;
+	drop_listener(listener);
+	return false;
+}
+
 struct notifier *notifier_new(struct event_base *loop, struct supervisor_config *config, struct tags *tags,
 			      struct sentinel *sentinel, struct error *err)
 {
@@ -304,20 +360,17 @@ struct notifier *notifier_new(struct event_base *loop, struct supervisor_config 
 		return NULL;
 	}
 	*notifier = (struct notifier){
-		.fd = fd_move(&config->notifier),
+		.loop = loop,
 		.proc = -1,
 		.root = fd_move(&config->root),
 		.tags = tags,
 		.sentinel = sentinel,
 	};
 	list_init(&notifier->held);
+	list_init(&notifier->listeners);
 	if (tags && !prepare_to_identify(notifier, loop, config, err))
 		return NULL;
-	/* Caller and supervisor then take turns on one core. Before Linux 6.6 this fails, and calls are
-	 * slower. */
-	ioctl(notifier->fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-	notifier->on_call = event_new(loop, notifier->fd, EV_READ | EV_PERSIST, on_call, notifier);
-	if (!notifier->on_call || event_add(notifier->on_call, NULL) < 0) {
+	if (!notifier_add(notifier, fd_move(&config->notifier))) {
 		error_memory(err);
 		return NULL;
 	}
@@ -332,14 +385,11 @@ void notifier_free(struct notifier *notifier)
 		examiner_cancel(notifier->examiner);
 	background_free(notifier->background);
 	image_release(notifier->job.image);
-	LIST_EACH (node, &notifier->held)
-		drop_held(notifier, CONTAINER_OF(node, struct call, link));
+	LIST_EACH (node, &notifier->listeners)
+		drop_listener(CONTAINER_OF(node, struct listener, link));
 	callers_free(&notifier->callers);
 	examiner_free(notifier->examiner);
 	lineage_free(notifier->lineage);
-	if (notifier->on_call)
-		event_free(notifier->on_call);
-	fd_closep(&notifier->fd);
 	fd_closep(&notifier->proc);
 	fd_closep(&notifier->root);
 	free(notifier);

@@ -16,5 +16,9 @@ struct notifier;
  * ancestors. With no `tags` it only lets the calls through. */
 struct notifier *notifier_new(struct event_base *loop, struct supervisor_config *config, struct tags *tags,
 			      struct sentinel *sentinel, struct error *err);
+
+/* Takes the listener of another copy of the filter, even when it fails. */
+MUST_CHECK bool notifier_add(struct notifier *notifier, int fd);
+
 void notifier_free(struct notifier *notifier);
 DEFINE_CLEANUP(struct notifier *, notifier_free)

@@ -3,16 +3,15 @@
 
 #include "common/file.h"
 #include "common/ip.h"
+#include "sandbox-setup/namespaces.h"
 #include "sandbox-setup/streams.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/nsfs.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -152,14 +151,10 @@ static void serve(struct publisher *publisher)
 		sem_clockwait(&publisher->free_relays, CLOCK_MONOTONIC, &deadline);
 }
 
-/* Root can join the network namespace alone. Others first need the rights of the one that owns it. */
 static bool join_network(int sandbox_socket)
 {
 	AUTO(fd_closep) int network = ioctl(sandbox_socket, SIOCGSKNS);
-	if (network < 0 || setns(network, CLONE_NEWNET) == 0)
-		return network >= 0;
-	AUTO(fd_closep) int owner = ioctl(network, NS_GET_USERNS);
-	return owner >= 0 && setns(owner, CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0;
+	return network >= 0 && namespaces_join_network(network);
 }
 
 /* The supervisor's peers learn of its end when its descriptors close, so no copy of them may stay here. */

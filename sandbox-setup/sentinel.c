@@ -75,6 +75,13 @@ void sentinel_note_start(struct sentinel *sentinel, const struct process *proces
 		send_deed(sentinel, SIGN_START, process, NULL);
 }
 
+void sentinel_note_heartbeat(struct sentinel *sentinel)
+{
+	if (!sentinel->has_ended && admits(sentinel, SIGN_HEARTBEAT, 0))
+		send_event(sentinel,
+			   (struct sentinel_event){ .sign = SIGN_HEARTBEAT, .what = SLICE("heartbeat") });
+}
+
 int sentinel_note_refusal(struct sentinel *sentinel, const struct seccomp_notif *request)
 {
 	const struct watched_call *call = syscall_filter_match(&request->data);

@@ -32,6 +32,9 @@ void sentinel_note_start(struct sentinel *sentinel, const struct process *proces
 /* Returns the errno that the call must fail with. */
 int sentinel_note_refusal(struct sentinel *sentinel, const struct seccomp_notif *request);
 
+/* For a workload that has no init of ours to make the heartbeat's call. */
+void sentinel_note_heartbeat(struct sentinel *sentinel);
+
 /* The sandbox's last process has ended. Sends what is still unread, once. */
 void sentinel_note_end(struct sentinel *sentinel);
 

@@ -18,7 +18,7 @@ struct supervisor {
 	bool running, anonymous;
 	struct packet_fds capture;
 	int stop;
-	struct event *on_stop, *on_pause_end, *on_connection[LISTENERS];
+	struct event *on_stop, *on_pause_end, *on_connection[LISTENERS], *on_notifier, *on_heartbeat;
 	struct names *names;
 	struct outbox *outbox;
 	struct nameserver *nameserver;
@@ -230,6 +230,36 @@ static bool start_serving(struct supervisor *supervisor, struct supervisor_confi
 	       supervisor->outbox && supervisor->nameserver && watch_capture(supervisor);
 }
 
+static void on_notifier(int socket, UNUSED short what, void *context)
+{
+	struct supervisor *supervisor = context;
+	AUTO(packet_fds_close) struct packet_fds fds = { .count = 0 };
+	uint8_t byte;
+	/* With its listener closed, a command's first exec fails. */
+	if (packet_receive_now(socket, &byte, sizeof byte, &fds) > 0 && fds.count &&
+	    !notifier_add(supervisor->notifier, fd_move(&fds.fd[0])))
+		report("a command could not be supervised, so it does not start");
+}
+
+static void on_heartbeat(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct supervisor *supervisor = context;
+	sentinel_note_heartbeat(supervisor->sentinel);
+}
+
+static bool serve_container(struct supervisor *supervisor, const struct supervisor_config *config,
+			    struct error *err)
+{
+	if (!config->further_notifiers)
+		return true;
+	supervisor->on_notifier = watch(supervisor, *config->further_notifiers, on_notifier);
+	supervisor->on_heartbeat = event_new(supervisor->loop, -1, EV_PERSIST, on_heartbeat, supervisor);
+	return (supervisor->on_notifier && supervisor->on_heartbeat &&
+		event_add(supervisor->on_heartbeat,
+			  &(struct timeval){ .tv_sec = SENTINEL_HEARTBEAT_SECONDS }) == 0) ||
+	       error_memory(err);
+}
+
 static bool start_publishing(struct supervisor *supervisor, const struct supervisor_config *config,
 			     struct error *err)
 {
@@ -260,7 +290,7 @@ static bool start(struct supervisor *supervisor, struct supervisor_config *confi
 	return supervisor->names && start_publishing(supervisor, config, err) &&
 	       (start_serving(supervisor, config) || error_errno(err, "cannot start the supervisor")) &&
 	       start_sentinel(supervisor, config, err) && start_identifying(supervisor, config, err) &&
-	       start_thread(supervisor, err);
+	       serve_container(supervisor, config, err) && start_thread(supervisor, err);
 }
 
 struct supervisor *supervisor_start(struct supervisor_config *config, struct error *err)
@@ -289,8 +319,9 @@ void supervisor_stop(struct supervisor *supervisor)
 	outbox_free(supervisor->outbox);
 	names_free(supervisor->names);
 	tags_free(&supervisor->tags);
-	struct event *events[] = { supervisor->on_stop, supervisor->on_pause_end,
-				   supervisor->on_connection[0], supervisor->on_connection[1] };
+	struct event *events[] = { supervisor->on_stop,          supervisor->on_pause_end,
+				   supervisor->on_connection[0], supervisor->on_connection[1],
+				   supervisor->on_notifier,      supervisor->on_heartbeat };
 	for (size_t i = 0; i < COUNT_OF(events); i++)
 		if (events[i])
 			event_free(events[i]);

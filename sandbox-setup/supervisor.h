@@ -39,6 +39,10 @@ struct supervisor_config {
 
 	/* The rest is borrowed for the call. */
 
+	/* Only for a container: a packet socket, borrowed until the end, on which the listeners of further
+	 * copies of the filter arrive. As it has no init of ours, the supervisor also makes the heartbeat. */
+	const int *further_notifiers;
+
 	/* Each `binaries[].path` of the policy, globs included, but for those that match every program. If
 	 * there is one and this machine cannot tell programs apart, supervisor_start fails. */
 	const char *const *binaries;

@@ -1,0 +1,1 @@
+postern_SOURCES += cli/launcher.c cli/launcher.h
