@@ -15,3 +15,4 @@ postern_SOURCES += cli/presets.c cli/presets.h cli/inner_sandbox.c cli/inner_san
 postern_SOURCES += cli/policy_prove.c
 postern_SOURCES += cli/review.c cli/table.c cli/table.h
 postern_SOURCES += cli/log_lineage.c cli/log_lineage.h
+postern_SOURCES += cli/serve_key.c cli/serve_key.h cli/serve_review.c cli/serve_review.h cli/serve_volumes.c cli/serve_volumes.h

@@ -1,8 +1,8 @@
 /* `postern serve`. This process becomes the proxy and confines itself. Before that it starts the porter,
  * which reads files for it and ends with it. */
 #include "cli/commands.h"
+#include "cli/serve_key.h"
 #include "cli/serve_porter.h"
-#include "common/file.h"
 #include "credstore/secret.h"
 #include "credstore/store.h"
 #include "proxy/rendezvous.h"
@@ -10,47 +10,12 @@
 #include "sandbox-setup/streams.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <libgen.h>
-#include <openssl/rand.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #define DEFAULT_METRICS "127.0.0.1:9464"
-
-/* It appears whole or not at all, and never replaces one that another proxy has just made. */
-static bool create_key(const char *path, struct error *err)
-{
-	uint8_t key[SERVER_KEY_SIZE];
-	AUTO(freep) char *folder = strdup(path);
-	AUTO(freep) char *temporary = NULL;
-	if (!folder || asprintf(&temporary, "%s.XXXXXX", path) < 0 || RAND_priv_bytes(key, sizeof key) != 1)
-		return error_memory(err);
-	if (!file_make_directories(dirname(folder), err))
-		return false;
-	AUTO(fd_closep) int fd = mkostemp(temporary, O_CLOEXEC);
-	bool is_made = (fd >= 0 && file_write_all(fd, slice_of(key, sizeof key)) && fsync(fd) == 0 &&
-			(link(temporary, path) == 0 || errno == EEXIST)) ||
-		       error_errno(err, "cannot create the key %s", path);
-	unlink(temporary);
-	explicit_bzero(key, sizeof key);
-	return is_made;
-}
-
-static bool load_key(struct serve_config *file, uint8_t key[SERVER_KEY_SIZE], struct error *err)
-{
-	const char *path = serve_config_key_path(file, err);
-	AUTO(buffer_free) struct buffer bytes = buffer_for_secrets(4 * KIB);
-	struct stat status;
-	if (!path || (access(path, F_OK) != 0 && !create_key(path, err)) || !file_read(path, &bytes, err))
-		return false;
-	if (stat(path, &status) != 0 || status.st_mode & S_IRWXO)
-		return error_invalid(err, "others can use the key %s; run `chmod 600` on it", path);
-	if (buffer_len(&bytes) < SERVER_KEY_SIZE)
-		return error_invalid(err, "the key %s is shorter than %d bytes", path, SERVER_KEY_SIZE);
-	return EVP_Digest(buffer_slice(&bytes).at, buffer_len(&bytes), key, NULL, EVP_sha256(), NULL) ||
-	       error_memory(err);
-}
 
 static struct audit_log *open_log(struct serve_config *file, struct error *err)
 {
@@ -95,9 +60,12 @@ static bool serve(struct serve_config *file, struct server_config *config, struc
 		config->metrics = file->metrics.len ? (const char *)file->metrics.at : DEFAULT_METRICS;
 	/* The porter starts before the key is read, so that it never holds it. */
 	if (!listen_for_peers(socket, config, err) || !serve_porter_start(file, socket, config, err) ||
-	    !load_key(file, config->key, err) || !(config->log = open_log(file, err)))
+	    !serve_key_load(file, config->key, err) || !(config->log = open_log(file, err)))
 		return false;
 	secret_wipe_variable(STORE_PASSPHRASE_VARIABLE);
+	/* As a container's first process, it inherits those that send notices. */
+	if (getpid() == 1)
+		signal(SIGCHLD, SIG_IGN);
 	config->notify = connect_to_systemd();
 	config->socket_path = socket;
 	return server_run(config, err);
@@ -141,6 +109,7 @@ int command_serve(int argc, char **argv)
 		report("%s", err.cause);
 	explicit_bzero(config.key, sizeof config.key);
 	json_decref(config.settings);
+	json_decref(config.approvals);
 	audit_log_free(config.log);
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -3,6 +3,7 @@
 #include "audit/log.h"
 #include "cli/policy.h"
 #include "common/file.h"
+#include "common/ip.h"
 #include "common/units.h"
 #include "credstore/encoding.h"
 #include "policy/bundle.h"
@@ -77,6 +78,14 @@ static const struct conf_key grant_keys[] = {
 	{ 0 },
 };
 
+static const struct conf_key review_keys[] = {
+	{ CONF_KEY(struct serve_review_keys, listen), &conf_string,
+	  .help = "PORT or IP:PORT, on the instance that keeps the reviews" },
+	{ CONF_KEY(struct serve_review_keys, instance), &conf_string,
+	  .help = "Its HOST:PORT, on the others" },
+	{ 0 },
+};
+
 static const struct conf_key keys[] = {
 	{ CONF_KEY(struct serve_config, socket), &conf_string,
 	  .help = "Where launchers and commands connect" },
@@ -96,6 +105,10 @@ static const struct conf_key keys[] = {
 	  .help = "From which CAs and placeholders derive" },
 	{ CONF_KEY(struct serve_config, metrics), &conf_string,
 	  .help = "PORT or IP:PORT for /metrics, or `off`" },
+	{ CONF_KEY(struct serve_config, canary), &conf_string,
+	  .help = "PORT or IP:PORT that a sandbox's fence must block" },
+	{ CONF_KEY(struct serve_config, review), RECORD(struct serve_review_keys, review_keys),
+	  .help = "One place to review for all replicas" },
 	{ CONF_KEY(struct serve_config, drain), &conf_string,
 	  .help = "How long SIGTERM waits for what is under way" },
 	{ CONF_KEY(struct serve_config, workers), CONF_RANGE(1, 256), .help = "Threads serving connections" },
@@ -177,6 +190,9 @@ void serve_config_report_unchangeable(const struct serve_config *running, const 
 		{ "log_keep_size", running->keep_size == now->keep_size },
 		{ "key_file", slice_equal(running->key_file, now->key_file) },
 		{ "metrics", slice_equal(running->metrics, now->metrics) },
+		{ "canary", slice_equal(running->canary, now->canary) },
+		{ "review", slice_equal(running->review.listen, now->review.listen) &&
+				    slice_equal(running->review.instance, now->review.instance) },
 		{ "workers", running->workers == now->workers },
 		{ "explicit_proxy.listen",
 		  slice_equal(running->explicit_proxy.listen, now->explicit_proxy.listen) },
@@ -184,6 +200,23 @@ void serve_config_report_unchangeable(const struct serve_config *running, const 
 	for (size_t i = 0; i < COUNT_OF(settings); i++)
 		if (!settings[i].is_same)
 			report("the change to `%s` needs a restart", settings[i].key);
+}
+
+bool serve_config_listen(const struct conf_node *mapping, const char *key, struct slice address,
+			 int *listener, struct error *err)
+{
+	struct sockaddr_storage parsed;
+	socklen_t size = address.len ? ip_parse_listener((const char *)address.at, &parsed) : 0;
+	if (!size)
+		return conf_error(err, conf_at(mapping, key), "`%s` must be PORT or IP:PORT", key);
+	if (!listener)
+		return true;
+	AUTO(fd_closep) int fd = socket(parsed.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) != 0 ||
+	    bind(fd, (struct sockaddr *)&parsed, size) != 0 || listen(fd, SOMAXCONN) != 0)
+		return error_errno(err, "cannot listen on %s", address.at);
+	*listener = fd_move(&fd);
+	return true;
 }
 
 bool serve_config_password(struct serve_config *config, struct slice file, struct buffer *password,

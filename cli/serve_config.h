@@ -38,6 +38,11 @@ struct serve_grant {
 	struct conf_list users, groups; /* of struct slice */
 };
 
+struct serve_review_keys {
+	const struct conf_node *node;
+	struct slice listen, instance;
+};
+
 enum serve_sentinel_mode { SERVE_SENTINEL_BEST_EFFORT = 1, SERVE_SENTINEL_REQUIRED };
 
 struct serve_sentinel {
@@ -49,12 +54,13 @@ struct serve_sentinel {
 struct serve_config {
 	const struct conf_node *node;
 	struct slice socket, log, log_rotate_size, log_keep_size, upstream_ca, ceiling, boundary, key_file,
-		metrics, drain;
+		metrics, drain, canary;
 	int64_t workers;
 	struct conf_list notices; /* of struct notice_target */
 	struct serve_groups groups;
 	struct serve_limits limits;
 	struct serve_sentinel sentinel;
+	struct serve_review_keys review;
 	struct serve_gateway upstream_proxy;
 	struct serve_explicit explicit_proxy;
 	struct conf_map credentials; /* of struct serve_grant */
@@ -73,6 +79,10 @@ const char *serve_config_path(struct serve_config *config, struct slice path);
 
 /* Where the key is, or will be made. NULL on failure. */
 const char *serve_config_key_path(struct serve_config *config, struct error *err);
+
+/* Listens on `address`, the value of `key`. With a NULL `listener`, it only checks the address. */
+MUST_CHECK bool serve_config_listen(const struct conf_node *mapping, const char *key, struct slice address,
+				    int *listener, struct error *err);
 
 /* Adds the first line of a file to *password. */
 MUST_CHECK bool serve_config_password(struct serve_config *config, struct slice file, struct buffer *password,

@@ -2,7 +2,6 @@
 
 #include "cli/policy.h"
 #include "cli/serve_grants.h"
-#include "common/ip.h"
 #include "common/text.h"
 #include "credstore/secret.h"
 #include "credstore/store.h"
@@ -54,21 +53,7 @@ static bool load_client(struct serve_config *config, const struct serve_client *
 bool serve_front_listen(const struct serve_config *config, int *listener, struct error *err)
 {
 	const struct serve_explicit *section = &config->explicit_proxy;
-	struct sockaddr_storage address;
-	if (!section->node)
-		return true;
-	socklen_t size =
-		section->listen.len ? ip_parse_listener((const char *)section->listen.at, &address) : 0;
-	if (!size)
-		return conf_error(err, conf_at(section->node, "listen"), "`listen` must be PORT or IP:PORT");
-	if (!listener)
-		return true;
-	AUTO(fd_closep) int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) != 0 ||
-	    bind(fd, (struct sockaddr *)&address, size) != 0 || listen(fd, SOMAXCONN) != 0)
-		return error_errno(err, "cannot listen on %s", section->listen.at);
-	*listener = fd_move(&fd);
-	return true;
+	return !section->node || serve_config_listen(section->node, "listen", section->listen, listener, err);
 }
 
 static json_t *fingerprint_of(const struct serve_client *entry, const struct explicit_client *client)

@@ -3,6 +3,10 @@
 #include "cli/serve_files.h"
 #include "cli/serve_front.h"
 #include "cli/serve_grants.h"
+#include "cli/serve_review.h"
+#include "cli/serve_volumes.h"
+#include "common/clock.h"
+#include "common/ip.h"
 #include "proxy/control.h"
 #include "review/clerk.h"
 #include "sandbox-setup/streams.h"
@@ -13,14 +17,20 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+enum { LOOK_MS = 250 };
+
 struct porter {
 	struct serve_config *started;
 	const char *socket_path;
-	int proxy, requests, news, listener;
+	int proxy, requests, news, listener, canary;
 	struct clerk clerk;
 	struct serve_grants grants;
 	struct serve_front front, next_front; /* the second waits until the proxy has adopted its settings */
 	size_t unadopted;                     /* settings that are on their way */
+	json_t *volumes;
+	uint64_t looked_ms;
+	struct serve_review review;
+	json_int_t approvals_mark;
 };
 
 static bool check_settings(const json_t *document, struct error *err)
@@ -38,12 +48,28 @@ static bool add_files(const struct porter *porter, struct serve_config *config,
 	       (!porter->socket_path || serve_files_record(config->path, files, err));
 }
 
+/* Launchers are told its port, so that `--fence` cannot pass by trying one where nothing listens. */
+static bool add_canary(const struct porter *porter, json_t *settings, struct error *err)
+{
+	struct sockaddr_storage address = { 0 };
+	struct ip ip;
+	uint16_t port;
+	return porter->canary < 0 ||
+	       (getsockname(porter->canary, (struct sockaddr *)&address, &(socklen_t){ sizeof address }) ==
+			0 &&
+		ip_from_sockaddr((struct sockaddr *)&address, &ip, &port) &&
+		json_object_set_new(settings, "canary", json_integer(port)) == 0) ||
+	       error_errno(err, "cannot tell the canary's port");
+}
+
 /* After a failure, all stays as it was. */
 static json_t *load(struct porter *porter, struct error *err)
 {
 	AUTO(serve_config_free) struct serve_config config;
 	AUTO(serve_grants_free) struct serve_grants grants = { 0 };
 	AUTO(serve_front_stop) struct serve_front front = { 0 };
+	struct timespec began;
+	clock_gettime(CLOCK_REALTIME_COARSE, &began);
 	json_auto_t *settings = serve_config_load(&config, porter->started->path, err)
 					? serve_config_settings(&config, err)
 					: NULL;
@@ -51,8 +77,9 @@ static json_t *load(struct porter *porter, struct error *err)
 	    !serve_grants_open(&grants, json_object_get(settings, "credentials"), err) ||
 	    !serve_front_listen(&config, NULL, err) ||
 	    !serve_front_prepare(&front, &config, porter->listener, porter->socket_path, err) ||
-	    !add_files(porter, &config, &grants, settings, err))
+	    !add_files(porter, &config, &grants, settings, err) || !add_canary(porter, settings, err))
 		return NULL;
+	serve_volumes_add(porter->volumes, json_object_get(settings, "files"), began);
 	serve_config_report_unchangeable(porter->started, &config);
 	serve_grants_free(&porter->grants);
 	porter->grants = grants;
@@ -67,15 +94,62 @@ static json_t *load(struct porter *porter, struct error *err)
 	return MOVE(settings);
 }
 
-static bool send_settings(struct porter *porter)
+/* `approvals` may be NULL. */
+static bool send_settings(struct porter *porter, json_t *approvals)
 {
 	struct error err;
 	json_t *settings = load(porter, &err);
 	porter->unadopted += settings != NULL;
 	return control_send(porter->proxy,
-			    settings ? json_pack("{ss so}", "type", "settings", "settings", settings)
+			    settings ? json_pack("{ss so sO*}", "type", "settings", "settings", settings,
+						 "approvals", approvals)
 				     : control_error(&err),
 			    NULL, &err);
+}
+
+/* NULL unless this proxy keeps its own, and they have changed. */
+static json_t *own_approvals(struct porter *porter)
+{
+	return porter->review.is_replica || !porter->socket_path
+		       ? NULL
+		       : clerk_new_approvals(&porter->clerk, &porter->approvals_mark);
+}
+
+/* The proxy starts with the approvals, so that a sandbox that returns is not denied what it had. */
+static bool begin(struct porter *porter)
+{
+	struct error err;
+	json_auto_t *approvals = NULL;
+	if (!serve_review_start(&porter->review, porter->started, porter->socket_path, &approvals, &err))
+		_exit(control_send(porter->proxy, control_error(&err), NULL, &err) ? EXIT_SUCCESS
+										   : EXIT_FAILURE);
+	if (!approvals)
+		approvals = own_approvals(porter);
+	return send_settings(porter, approvals);
+}
+
+static bool look_around(struct porter *porter)
+{
+	struct error err;
+	if (clock_coarse_ms() - porter->looked_ms < LOOK_MS)
+		return true;
+	porter->looked_ms = clock_coarse_ms();
+	json_t *approvals = own_approvals(porter);
+	return (!approvals ||
+		control_send(porter->proxy, json_pack("{ss so}", "type", "approvals", "approvals", approvals),
+			     NULL, &err)) &&
+	       (!serve_volumes_changed(porter->volumes) || send_settings(porter, NULL));
+}
+
+/* Without that process, an approval that is undone would go on holding here. */
+static bool hear_review(struct porter *porter)
+{
+	struct error err;
+	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
+	json_t *message = control_receive(porter->review.socket, &fds, &err);
+	if (!message)
+		report("the process for `review` is lost: %s", err.cause);
+	return message && control_send(porter->proxy, message, NULL, &err);
 }
 
 /* False when the proxy is gone. */
@@ -85,7 +159,7 @@ static bool obey(struct porter *porter)
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
 	json_auto_t *message = control_receive(porter->proxy, &fds, &err);
 	if (control_is(message, "reload"))
-		return send_settings(porter);
+		return send_settings(porter, NULL);
 	if (control_is(message, "adopted") && !--porter->unadopted && porter->listener >= 0)
 		serve_front_replace(&porter->front, &porter->next_front);
 	if (control_is(message, "drain")) {
@@ -101,6 +175,9 @@ static bool hear_news(struct porter *porter)
 	struct error err;
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
 	json_auto_t *news = control_receive(porter->news, &fds, &err);
+	if (porter->review.is_replica && json_object_get(news, "run") &&
+	    !control_send(porter->review.socket, json_incref(news), NULL, &err) && err.number != EAGAIN)
+		report("cannot pass on what there is for review: %s", err.cause);
 	if (json_object_get(news, "finding"))
 		clerk_hear_finding(&porter->clerk, json_object_get(news, "finding"));
 	else if (news)
@@ -112,7 +189,7 @@ static bool attend(struct porter *porter)
 {
 	struct serve_lender *lenders = porter->grants.lenders;
 	size_t count = porter->grants.count;
-	AUTO(freep) struct pollfd *watched = calloc(count + 3, sizeof *watched);
+	AUTO(freep) struct pollfd *watched = calloc(count + 5, sizeof *watched);
 	if (!watched)
 		return false;
 	for (size_t i = 0; i < count; i++)
@@ -122,7 +199,9 @@ static bool attend(struct porter *porter)
 	watched[count] = (struct pollfd){ porter->requests, POLLIN, 0 };
 	watched[count + 1] = (struct pollfd){ porter->proxy, POLLIN, 0 };
 	watched[count + 2] = (struct pollfd){ porter->news, POLLIN, 0 };
-	if (poll(watched, count + 3, -1) < 0)
+	watched[count + 3] = (struct pollfd){ porter->review.socket, POLLIN, 0 };
+	watched[count + 4] = (struct pollfd){ porter->canary, POLLIN, 0 };
+	if (poll(watched, count + 5, LOOK_MS) < 0)
 		return errno == EINTR;
 	for (size_t i = 0; i < count; i++)
 		if (watched[i].revents)
@@ -131,7 +210,10 @@ static bool attend(struct porter *porter)
 		serve_grants_ask(&porter->grants, porter->requests, porter->proxy);
 	if (watched[count + 2].revents)
 		hear_news(porter);
-	return !watched[count + 1].revents || obey(porter);
+	if (watched[count + 4].revents)
+		fd_closep(&(int){ accept4(porter->canary, NULL, NULL, SOCK_CLOEXEC) });
+	return (!watched[count + 3].revents || hear_review(porter)) &&
+	       (!watched[count + 1].revents || obey(porter)) && look_around(porter);
 }
 
 static void do_nothing(UNUSED int number)
@@ -148,10 +230,12 @@ static _Noreturn void become_porter(struct porter *porter)
 	prctl(PR_SET_NAME, "postern-porter");
 	prctl(PR_SET_DUMPABLE, 0);
 	streams_release();
-	streams_close_others((const int[]){ porter->proxy, porter->requests, porter->news, porter->listener },
-			     4);
+	const int kept[] = { porter->proxy, porter->requests, porter->news, porter->listener,
+			     porter->canary };
+	streams_close_others(kept, COUNT_OF(kept));
 	porter->clerk = clerk_for_all();
-	for (bool goes_on = send_settings(porter); goes_on;)
+	porter->volumes = json_object();
+	for (bool goes_on = begin(porter); goes_on;)
 		goes_on = attend(porter);
 	evutil_make_socket_nonblocking(porter->news);
 	while (hear_news(porter))
@@ -171,7 +255,10 @@ static bool connect_pair(int *ours, int *theirs)
 
 static bool fork_porter(struct porter porter, struct server_config *config, struct error *err)
 {
-	if (!serve_front_listen(porter.started, porter.socket_path ? &porter.listener : NULL, err))
+	const struct serve_config *file = porter.started;
+	if (!serve_front_listen(file, porter.socket_path ? &porter.listener : NULL, err) ||
+	    (file->canary.len && !serve_config_listen(file->node, "canary", file->canary,
+						      porter.socket_path ? &porter.canary : NULL, err)))
 		return false;
 	pid_t child = connect_pair(&config->porter, &porter.proxy) &&
 				      connect_pair(&config->grants, &porter.requests) &&
@@ -187,6 +274,7 @@ static bool fork_porter(struct porter porter, struct server_config *config, stru
 	fd_closep(&porter.requests);
 	fd_closep(&porter.news);
 	fd_closep(&porter.listener);
+	fd_closep(&porter.canary);
 	return child > 0;
 }
 
@@ -194,10 +282,11 @@ bool serve_porter_start(struct serve_config *file, const char *socket_path, stru
 			struct error *err)
 {
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
-	const struct porter porter = { file,           socket_path, .proxy = -1,
-				       .requests = -1, .news = -1,  .listener = -1 };
+	const struct porter porter = { file,       socket_path,    .proxy = -1, .requests = -1,
+				       .news = -1, .listener = -1, .canary = -1 };
 	json_auto_t *answer =
 		fork_porter(porter, config, err) ? control_await(config->porter, &fds, err) : NULL;
 	config->settings = json_incref(json_object_get(answer, "settings"));
+	config->approvals = json_incref(json_object_get(answer, "approvals"));
 	return answer;
 }

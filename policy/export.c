@@ -94,15 +94,30 @@ json_t *export_bytes(struct slice bytes)
 	return json_string_nocheck(buffer_string(&hex));
 }
 
+static bool is_approval(const json_t *source, const json_t *key)
+{
+	return json_integer_value(json_array_get(source, 0)) == SOURCE_APPROVAL &&
+	       json_equal(json_array_get(source, 1), key);
+}
+
+bool policy_export_has_approval(const json_t *exported, const char *name)
+{
+	json_auto_t *key = export_bytes(slice_of_string(name));
+	size_t index;
+	const json_t *source;
+	json_array_foreach (json_object_get(exported, "sources"), index, source)
+		if (is_approval(source, key))
+			return true;
+	return false;
+}
+
 json_t *policy_export_set_approval(const json_t *exported, const char *name, struct slice text)
 {
 	json_auto_t *sources = json_array(), *key = export_bytes(slice_of_string(name));
 	size_t index;
 	json_t *source;
 	json_array_foreach (json_object_get(exported, "sources"), index, source) {
-		bool is_replaced = json_integer_value(json_array_get(source, 0)) == SOURCE_APPROVAL &&
-				   json_equal(json_array_get(source, 1), key);
-		if (!is_replaced && json_array_append(sources, source) != 0)
+		if (!is_approval(source, key) && json_array_append(sources, source) != 0)
 			return NULL;
 	}
 	if (!key || (text.len && json_array_append_new(sources, json_pack("[iOo]", SOURCE_APPROVAL, key,

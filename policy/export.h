@@ -13,6 +13,7 @@ json_t *policy_export_replace_files(const json_t *exported, const json_t *replac
 /* A new export, in which the rules that a reviewer has approved under `name` are the policy `text`; with an
  * empty one, none. NULL on failure. */
 json_t *policy_export_set_approval(const json_t *exported, const char *name, struct slice text);
+bool policy_export_has_approval(const json_t *exported, const char *name);
 
 /* The SHA-256 of its sources' texts, so that of the file when there is only one. Returns `text`. */
 const char *policy_hash(const struct policy *policy, char text[POLICY_HASH_SIZE]);

@@ -59,3 +59,4 @@ check_PROGRAMS += tests/unit/test_score
 libpostern_a_SOURCES += proxy/desk.c proxy/desk.h proxy/docket.c proxy/docket.h proxy/exchange_local.c proxy/exchange_review.c
 libpostern_a_SOURCES += proxy/model_tap.c proxy/model_tap.h
 libpostern_a_SOURCES += proxy/tracer.c proxy/tracer.h
+libpostern_a_SOURCES += proxy/standing.c proxy/standing.h

@@ -18,7 +18,7 @@
  *   reload                                           -> settings {settings}
  *   adopted, drain
  * From it, at any time:
- *   values {answer}
+ *   values {answer}, settings {settings}, approvals {approvals}
  *
  * Any answer may be `error {cause}` instead. */
 #pragma once

@@ -5,6 +5,7 @@
 #include "policy/export.h"
 #include "proxy/control.h"
 #include "proxy/lease.h"
+#include "proxy/standing.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -67,11 +68,21 @@ static bool check_boundaries(const struct lease *lease, const struct policy *pol
 	       boundary_check(policy, lease->desk.boundary, err);
 }
 
-static json_t *policy_with(const struct lease *lease, const char *name, const json_t *named_entry)
+bool desk_check_policy(const struct lease *lease, const json_t *exported, struct error *err)
+{
+	AUTO(policy_freep) struct policy *policy = policy_import(exported, err);
+	return policy && check_boundaries(lease, policy, err);
+}
+
+json_t *desk_policy_with(const json_t *exported, const json_t *approval, const json_t *entry)
 {
 	AUTO(buffer_free) struct buffer text = buffer_with_limit(CONF_MAX_TEXT);
-	draft_write_policy(&text, named_entry);
-	return text.failed ? NULL : policy_export_set_approval(lease->policy, name, buffer_slice(&text));
+	json_auto_t *named =
+		draft_named(entry, json_text_at(approval, "suggestion"), json_number_at(approval, "expires"));
+	draft_write_policy(&text, named);
+	return text.failed ? NULL
+			   : policy_export_set_approval(exported, json_text_at(approval, "id"),
+							buffer_slice(&text));
 }
 
 /* Even a request that goes through once must be one that a rule could have allowed. */
@@ -79,10 +90,9 @@ static bool check_item(const struct lease *lease, const json_t *item, struct err
 {
 	if (!has_boundary(lease) || json_is_false(json_object_get(item, "unlisted")))
 		return true;
-	json_auto_t *named = draft_named(json_object_get(item, "entry"), "once", 0);
-	json_auto_t *exported = policy_with(lease, "once", named);
-	AUTO(policy_freep) struct policy *policy = policy_import(exported, err);
-	return policy && check_boundaries(lease, policy, err);
+	json_auto_t *once = json_pack("{ss ss}", "id", "once", "suggestion", "once");
+	json_auto_t *exported = desk_policy_with(lease->policy, once, json_object_get(item, "entry"));
+	return desk_check_policy(lease, exported, err);
 }
 
 json_t *desk_describe(struct lease *lease, const char *subject)
@@ -94,8 +104,8 @@ json_t *desk_describe(struct lease *lease, const char *subject)
 	JSON_EACH (item, items)
 		if (json_says(item, "id", subject) && !check_item(lease, item, &err))
 			json_object_set_new(item, "obstacle", json_printable(slice_of_string(err.cause)));
-	return json_pack("{ss so sO ss}", "type", "docket", "run", name_run(lease), "items", items, "file",
-			 lease->desk.docket.terms.file);
+	return json_pack("{ss ss* so sO ss}", "type", "docket", "workload", lease->desk.docket.terms.workload,
+			 "run", name_run(lease), "items", items, "file", lease->desk.docket.terms.file);
 }
 
 /* Decisions */
@@ -172,13 +182,17 @@ static bool approve_once(struct lease *lease, const json_t *decision, const json
 }
 
 /* Held requests are judged again under the new rules. */
-static bool approve_rule(struct lease *lease, const json_t *decision, const json_t *entry, struct error *err)
+static bool approve_rule(struct lease *lease, json_t *decision, json_t *entry, struct error *err)
 {
-	json_auto_t *named =
-		draft_named(entry, json_text_at(decision, "suggestion"), json_number_at(decision, "expires"));
-	json_auto_t *policy = policy_with(lease, json_text_at(decision, "id"), named);
+	const char *workload = lease->desk.docket.terms.workload;
+	json_auto_t *policy = desk_policy_with(lease->policy, decision, entry);
 	if (!lease_reload(lease, policy, err))
 		return false;
+	/* These make it a standing approval. */
+	if (workload)
+		json_object_set(decision, "entry", entry);
+	if (workload && json_says(decision, "scope", "policy"))
+		json_object_set_new(decision, "workload", json_string(workload));
 	set_status(lease, decision, "approved");
 	return true;
 }
@@ -198,6 +212,8 @@ static bool undo(struct lease *lease, const json_t *decision, struct error *err)
 {
 	json_auto_t *policy =
 		policy_export_set_approval(lease->policy, json_text_at(decision, "subject"), SLICE_EMPTY);
+	if (lease->desk.docket.terms.workload)
+		standing_undo(lease->server, json_text_at(decision, "subject"));
 	if (!json_equal(policy, lease->policy) && !lease_reload(lease, policy, err))
 		return false;
 	set_status(lease, decision, "pending");
@@ -230,13 +246,18 @@ static json_t *find_subject(struct lease *lease, const struct peer *peer, const 
 	const json_t *given = json_object_get(message, "decision");
 	json_t *entry = json_object_get(message, "entry");
 	json_auto_t *item = docket_find(&lease->desk.docket, json_text_at(given, "subject"));
-	if (json_says(given, "action", "undo") ||
-	    (!item && entry && peer->credentials.uid == lease->uid && json_says(given, "scope", "policy")))
+	bool is_owner = peer->credentials.uid == lease->uid, is_remote = lease->desk.docket.terms.workload;
+	/* A remote sandbox may have been denied this on another replica. */
+	bool is_from_earlier = (entry && json_says(given, "scope", "policy")) ||
+			       (is_remote && json_says(given, "subject", json_text_at(given, "suggestion")));
+	if (json_says(given, "action", "undo") || (!item && is_owner && is_from_earlier))
 		return json_pack("{ss sO*}", "id", json_text_at(given, "suggestion"), "entry", entry);
 	if (!item)
 		error_invalid(err, "%s is no longer waiting", json_text_at(given, "subject"));
 	else if (entry && !json_equal(entry, json_object_get(item, "entry")))
 		error_invalid(err, "the rule is not the one that was shown");
+	else if (is_remote && !is_owner && json_says(given, "scope", "policy"))
+		error_invalid(err, "only the proxy's own user may approve for a whole workload");
 	else if (json_says(item, "cause", "ceiling") && json_says(given, "action", "approve") &&
 		 !peer_is_reviewer(peer))
 		error_invalid(
@@ -420,7 +441,8 @@ bool desk_open(struct lease *lease, const json_t *order, struct error *err)
 			.auto_after = number_within(terms, "auto_after", 0, INT32_MAX),
 			.auto_seconds = number_within(terms, "auto_seconds", 0, INT32_MAX),
 			.file = json_text_at(terms, "file"),
-.boundary_file = json_string_value(json_object_get(terms, "boundary_file")),
+			.workload = lease->uid == geteuid() ? json_string_value(json_object_get(terms, "workload")) : NULL,
+			.boundary_file = json_string_value(json_object_get(terms, "boundary_file")),
 		},
 		.uid = lease->uid,
 		.control_loop = &lease->server->loop,

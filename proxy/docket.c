@@ -49,11 +49,11 @@ static bool has_credential(const void *keyring, struct slice host, uint16_t port
 	return keyring && (slice_has_byte(host, '*') || keyring_is_bound(keyring, host, port));
 }
 
-/* One user's runs under one policy file share their suggestions. */
+/* One user's runs under one policy file, or a workload's, share their suggestions. */
 static const char *identify(const struct docket *docket, json_t *entry, char id[DRAFT_ID_SIZE])
 {
 	json_auto_t *whose = json_pack("[IO]", (json_int_t)docket->uid, entry);
-	return draft_id(whose, docket->terms.file, id);
+	return draft_id(whose, docket->terms.workload ? docket->terms.workload : docket->terms.file, id);
 }
 
 json_t *docket_item(const struct docket *docket, const char *kind, json_t *entry, const char *code,
@@ -65,14 +65,14 @@ json_t *docket_item(const struct docket *docket, const char *kind, json_t *entry
 	bool is_listed = strcmp(code, "no_matching_rule") == 0 || strcmp(code, "allowed") == 0;
 	char id[DRAFT_ID_SIZE];
 	return json_pack(
-		"{ss ss ss so ss ss sI si sI sI sI ss* ss* s[] so so*}", "id", identify(docket, entry, id),
-		"kind", kind, "status", "pending", "summary", draft_summary(entry), "binary",
-		draft_binary(entry), "host", json_text_at(endpoint, "host"), "port",
-		port ? json_integer_value(port) : json_number_at(endpoint, "port"), "count", 0, "first", now,
-		"last", now, "uid", (json_int_t)docket->uid, "file",
+		"{ss ss ss so ss ss sI si sI sI sI ss* ss* ss* s[] so so*}", "id",
+		identify(docket, entry, id), "kind", kind, "status", "pending", "summary",
+		draft_summary(entry), "binary", draft_binary(entry), "host", json_text_at(endpoint, "host"),
+		"port", port ? json_integer_value(port) : json_number_at(endpoint, "port"), "count", 0,
+		"first", now, "last", now, "uid", (json_int_t)docket->uid, "file",
 		*docket->terms.file ? docket->terms.file : NULL, "boundary", docket->terms.boundary_file,
-		"samples", "risks", draft_risks(entry, is_listed, has_credential, keyring), "entry",
-		json_deep_copy(entry));
+		"workload", docket->terms.workload, "samples", "risks",
+		draft_risks(entry, is_listed, has_credential, keyring), "entry", json_deep_copy(entry));
 }
 
 static json_t *excerpt(struct slice text)

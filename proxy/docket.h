@@ -18,6 +18,7 @@ struct docket_terms {
 	json_int_t hold_seconds, most_holds;
 	json_int_t auto_after, auto_seconds;
 	const char *file;          /* the policy's; may be empty */
+	const char *workload;      /* NULL unless the sandbox is remote */
 	const char *boundary_file; /* may be NULL */
 };
 

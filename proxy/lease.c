@@ -6,6 +6,7 @@
 #include "proxy/control.h"
 #include "proxy/grants.h"
 #include "proxy/quarantine.h"
+#include "proxy/standing.h"
 
 #include <openssl/hmac.h>
 
@@ -158,9 +159,10 @@ static bool check_bindings(const struct tenant *tenant, const struct policy *pol
 	return true;
 }
 
-static struct rulebook *load(struct lease *lease, json_t *policy, uint32_t revision, struct error *err)
+static struct rulebook *load(struct lease *lease, json_t *given, uint32_t revision, struct error *err)
 {
 	uint64_t started_us = clock_us(CLOCK_MONOTONIC);
+	json_auto_t *policy = standing_apply(lease, given);
 	struct rulebook *rulebook = rulebook_new(policy, lease->server->settings, revision, err);
 	if (!rulebook || !check_bindings(lease->tenant, rulebook->policy, err) ||
 	    !desk_admit(lease, rulebook->policy, err)) {

@@ -83,7 +83,8 @@ static bool on_hello(const struct request *request, UNUSED struct error *err)
 {
 	json_t *settings = request->peer->server->config->settings;
 	peer_answer(request->peer,
-		    json_pack("{ss sO* sO* so}", "type", "welcome", "sentinel",
+		    json_pack("{ss sO* sO* sO* so}", "type", "welcome", "canary",
+			      json_object_get(settings, "canary"), "sentinel",
 			      json_object_get(settings, "sentinel"), "files",
 			      json_object_get(settings, "files"), "offers", grants_offered(request->peer)));
 	return true;

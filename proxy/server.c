@@ -5,6 +5,7 @@
 #include "proxy/grants.h"
 #include "proxy/lease.h"
 #include "proxy/monitor.h"
+#include "proxy/standing.h"
 #include "sandbox-setup/proxy_confinement.h"
 
 #include <errno.h>
@@ -109,6 +110,8 @@ static void on_porter(evutil_socket_t fd, UNUSED short events, void *argument)
 	}
 	if (control_is(message, "values")) {
 		grants_share_out(server, json_object_get(message, "answer"));
+	} else if (control_is(message, "approvals")) {
+		standing_adopt(server, json_object_get(message, "approvals"));
 	} else if (control_is(message, "error")) {
 		report("the old configuration stays: %s", control_text(message, "cause"));
 	} else if (adopt_settings(server, json_object_get(message, "settings"), &err)) {
@@ -148,12 +151,14 @@ static bool watch_all(struct server *server)
 	       (server->drain_timer = event_new(server->loop.base, -1, EV_PERSIST, on_drain_tick, server));
 }
 
-static void get_status(void *context, struct monitor_status *status, UNUSED struct buffer *more)
+static void get_status(void *context, struct monitor_status *status, struct buffer *more)
 {
 	const struct server *server = context;
 	*status = (struct monitor_status){ .not_ready = server->is_draining ? "it is shutting down" : NULL };
 	LIST_EACH (node, &server->leases)
 		status->sandboxes++;
+	metrics_write_value(more, "approvals", "Approvals that it holds for remote sandboxes.",
+			    standing_count(server));
 }
 
 static bool start_monitor(struct server *server, struct error *err)
@@ -207,6 +212,7 @@ static void stop(struct server *server)
 	free_events(server->daemon_events, COUNT_OF(server->daemon_events));
 	free_events(&server->drain_timer, 1);
 	settings_release(server->settings);
+	json_decref(server->undone_approvals);
 	loop_free(&server->loop);
 }
 

@@ -14,6 +14,7 @@ struct server_config {
 	 * of group ids), "sandboxes_per_user", "drain_seconds", "files" (which launchers are told
 	 * of) and "credentials" (grants.h). */
 	json_t *settings;
+	json_t *approvals;            /* standing.h; may be NULL */
 	uint8_t key[SERVER_KEY_SIZE]; /* every sandbox's CA and placeholders derive from it */
 
 	const char *socket_path; /* a shared proxy's, to say where it is ready */
@@ -35,6 +36,7 @@ struct server {
 	struct workforce workforce;
 	struct settings *settings;
 	struct monitor *monitor;
+	json_t *undone_approvals; /* standing.h */
 	struct list peers, leases;
 	uint64_t network; /* the cookie of its network namespace */
 

@@ -189,6 +189,40 @@ void clerk_hear_finding(void *clerk, json_t *finding)
 						      json_string_value(hint), finding });
 }
 
+static bool is_standing(const json_t *decision)
+{
+	json_int_t expires = json_number_at(decision, "expires");
+	return json_object_get(decision, "entry") && (!expires || expires > time(NULL));
+}
+
+json_t *clerk_new_approvals(struct clerk *clerk, json_int_t *mark)
+{
+	static const char *const kept[] = { "id",        "suggestion", "entry", "expires",
+					    "sandboxes", "workload",   "undone" };
+	struct error err;
+	json_int_t now;
+	bool is_marked = review_store_mark(&clerk->store, &now, &err);
+	if (is_marked && now == *mark)
+		return NULL;
+	json_auto_t *decisions = is_marked ? review_store_decisions(&clerk->store, &err) : NULL;
+	if (!decisions) {
+		if (!clerk->has_failed)
+			report("approvals cannot be read: %s", err.cause);
+		clerk->has_failed = true;
+		return NULL;
+	}
+	json_t *approvals = json_array();
+	for (size_t i = json_array_size(decisions); i--;) {
+		const json_t *decision = json_array_get(decisions, i);
+		json_t *approval = is_standing(decision) ? json_object() : NULL;
+		for (size_t j = 0; approval && j < COUNT_OF(kept); j++)
+			json_object_set(approval, kept[j], json_object_get(decision, kept[j]));
+		json_array_append_new(approvals, approval);
+	}
+	*mark = now;
+	return approvals;
+}
+
 bool clerk_finish(struct clerk *clerk, struct error *err)
 {
 	if (json_object_size(clerk->announced) && !clerk->has_failed)

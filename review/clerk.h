@@ -43,6 +43,10 @@ void clerk_hear(void *clerk, const json_t *news);
 /* The same for one of the sentinel's findings. */
 void clerk_hear_finding(void *clerk, json_t *finding);
 
+/* The standing approvals (proxy/standing.h), or NULL if no decision has been made since the call that set
+ * *mark. A mark of -1 always gets them. */
+json_t *clerk_new_approvals(struct clerk *clerk, json_int_t *mark);
+
 /* Once the proxy has said its last. */
 MUST_CHECK bool clerk_finish(struct clerk *clerk, struct error *err);
 

@@ -12,8 +12,9 @@
 /* One way to approve. */
 struct plan {
 	const char *scope;
-	json_t *sandboxes; /* the running ones that it changes, as the queue has them */
-	const char *file;  /* empty unless the scope is the policy */
+	json_t *sandboxes;    /* the running ones that it changes, as the queue has them */
+	const char *file;     /* empty unless the scope is the policy */
+	const char *workload; /* in its place, for a remote sandbox */
 	struct buffer before, after;
 	json_t *change; /* from edit_compare */
 	char token[DRAFT_ID_SIZE];
@@ -37,12 +38,14 @@ static const char *suggestion_of(const json_t *item)
 	return json_text_at(item, is_hold(item) ? "suggestion" : "id");
 }
 
-/* Those that are named, and the caller's own that were started with `file`. */
-static json_t *running_sandboxes(const struct queue *queue, const json_t *named, const char *file)
+/* Those that are named, and the caller's own that were started with `file` or are of `workload`. */
+static json_t *running_sandboxes(const struct queue *queue, const json_t *named, const char *file,
+				 const char *workload)
 {
 	json_t *found = json_array();
 	JSON_EACH (sandbox, queue->proxies.sandboxes) {
-		bool is_wanted = *file && json_says(sandbox, "file", file) &&
+		bool is_wanted = ((*file && json_says(sandbox, "file", file)) ||
+				  (*workload && json_says(sandbox, "workload", workload))) &&
 				 json_number_at(sandbox, "uid") == geteuid();
 		JSON_EACH (name, named)
 			is_wanted |= json_says(sandbox, "id", json_text_at(name, "id")) &&
@@ -62,14 +65,19 @@ static json_t *names_of(const json_t *sandboxes)
 	return names;
 }
 
-static bool plan_for_sandbox(struct plan *plan, json_t *named, struct error *err)
+/* For a rule that goes into no file. */
+static bool plan_rule(struct plan *plan, json_t *named, struct error *err)
 {
 	AUTO(buffer_free) struct buffer label = buffer_with_limit(MIB);
-	if (!json_array_size(plan->sandboxes))
+	if (*plan->workload) {
+		buffer_printf(&label, "workload %s", plan->workload);
+	} else if (json_array_size(plan->sandboxes)) {
+		buffer_add_string(&label, "sandbox");
+		JSON_EACH (sandbox, plan->sandboxes)
+			buffer_printf(&label, " %s", json_text_at(sandbox, "name"));
+	} else {
 		return error_invalid(err, "its sandbox has ended");
-	buffer_add_string(&label, "sandbox");
-	JSON_EACH (sandbox, plan->sandboxes)
-		buffer_printf(&label, " %s", json_text_at(sandbox, "name"));
+	}
 	conf_emit_block(&plan->after, named, CONF_USUAL_LAYOUT);
 	plan->change = edit_compare(buffer_string(&label), SLICE_EMPTY, buffer_slice(&plan->after));
 	return true;
@@ -107,9 +115,11 @@ static bool make_plan(struct plan *plan, const struct queue *queue, const json_t
 	bool is_own = json_number_at(item, "uid") == geteuid();
 	*plan = (struct plan){ .scope = scope,
 			       .file = is_for_policy && is_own ? json_text_at(item, "file") : "",
+			       .workload = is_for_policy && is_own ? json_text_at(item, "workload") : "",
 			       .before = buffer_with_limit(CONF_MAX_TEXT),
 			       .after = buffer_with_limit(CONF_MAX_TEXT) };
-	plan->sandboxes = running_sandboxes(queue, json_object_get(item, "sandboxes"), plan->file);
+	plan->sandboxes =
+		running_sandboxes(queue, json_object_get(item, "sandboxes"), plan->file, plan->workload);
 	json_auto_t *named = draft_named(json_object_get(item, "entry"), suggestion_of(item), expires);
 	if (json_object_get(item, "obstacle"))
 		return error_invalid(err, "%s", json_text_at(item, "obstacle"));
@@ -122,8 +132,8 @@ static bool make_plan(struct plan *plan, const struct queue *queue, const json_t
 		return error_invalid(err, "the scope is once, sandbox or policy, not `%s`", scope);
 	} else if (is_hold(item) && !json_says(item, "cause", "unlisted")) {
 		return error_invalid(err, "an `ask` rule holds it, which no other rule overrides");
-	} else if (!(is_for_policy ? plan_for_policy(plan, item, named, err)
-				   : plan_for_sandbox(plan, named, err))) {
+	} else if (!(is_for_policy && !*plan->workload ? plan_for_policy(plan, item, named, err)
+						       : plan_rule(plan, named, err))) {
 		return false;
 	}
 	json_auto_t *shown = json_pack("[s s O o]", json_text_at(item, "id"), scope, plan->change,
@@ -234,7 +244,7 @@ static const char *usual_scope(const struct queue *queue, const json_t *item, st
 		return approval.scope;
 	if (is_hold(item))
 		return approval.seconds ? "sandbox" : "once";
-	json_auto_t *running = running_sandboxes(queue, json_object_get(item, "sandboxes"), "");
+	json_auto_t *running = running_sandboxes(queue, json_object_get(item, "sandboxes"), "", "");
 	return json_array_size(running) ? "sandbox" : "policy";
 }
 
@@ -269,6 +279,11 @@ json_t *review_approve(struct review *review, const char *id, struct review_appr
 						       *plan.file ? plan.file : NULL, "change",
 						       *plan.file ? plan.change : NULL)) != 0)
 		json_decref(MOVE(decision));
+	/* These make it a standing approval (proxy/standing.h). */
+	if (json_object_get(item, "workload") && strcmp(scope, "once") != 0)
+		json_object_set(decision, "entry", json_object_get(item, "entry"));
+	if (*plan.workload)
+		json_object_set_new(decision, "workload", json_string(plan.workload));
 	return carry_out(&plan, decision, json_object_get(item, "entry"), err)
 		       ? record(review, decision, "approved", err)
 		       : NULL;
@@ -291,7 +306,7 @@ static json_t *refuse(struct review *review, const char *action, const char *id,
 		error_invalid(err, "it has been approved; `postern review undo %s` takes that back", id);
 		return NULL;
 	}
-	json_auto_t *sandboxes = running_sandboxes(&queue, json_object_get(item, "sandboxes"), "");
+	json_auto_t *sandboxes = running_sandboxes(&queue, json_object_get(item, "sandboxes"), "", "");
 	json_auto_t *decision = new_decision(action, item, suggestion_of(item), sandboxes, reason);
 	return tell(sandboxes, decision, NULL, err)
 		       ? record(review, decision, strcmp(action, "mute") == 0 ? "muted" : "rejected", err)
@@ -346,14 +361,15 @@ json_t *review_undo(struct review *review, const char *id, struct error *err)
 	const json_t *earlier = queue_load(&queue, review, NULL, err) ? find_to_undo(&queue, id, err) : NULL;
 	if (!earlier)
 		return NULL;
-	json_auto_t *sandboxes = running_sandboxes(&queue, json_object_get(earlier, "sandboxes"), "");
+	json_auto_t *sandboxes = running_sandboxes(&queue, json_object_get(earlier, "sandboxes"), "",
+						   json_text_at(earlier, "workload"));
 	json_auto_t *decision =
 		new_decision("undo", earlier, json_text_at(earlier, "suggestion"), sandboxes, NULL);
 	if (!tell(sandboxes, decision, NULL, err) ||
 	    (json_object_get(earlier, "change") && !revert_file(earlier, decision, err)))
 		return NULL;
 	/* One that started after the approval has read the rule from the file. */
-	json_auto_t *readers = running_sandboxes(&queue, NULL, json_text_at(earlier, "file"));
+	json_auto_t *readers = running_sandboxes(&queue, NULL, json_text_at(earlier, "file"), "");
 	if (json_array_size(readers) > json_array_size(sandboxes))
 		json_object_set_new(decision, "reason",
 				    json_string("sandboxes that started since the approval keep the rule "

@@ -50,7 +50,8 @@ static void absorb(json_t *item, const json_t *earlier)
 		bool is_running = json_is_true(json_object_get(sandbox, "running"));
 		if (is_running && json_says(earlier, "status", "pending"))
 			json_object_set(item, "status", json_object_get(earlier, "status"));
-		if (is_running || json_array_size(sandboxes) < MOST_ENDED_SANDBOXES)
+		if (!contains(sandboxes, sandbox) &&
+		    (is_running || json_array_size(sandboxes) < MOST_ENDED_SANDBOXES))
 			json_array_append(sandboxes, sandbox);
 	}
 	if (json_object_get(earlier, "obstacle"))
@@ -84,10 +85,21 @@ static json_t *ask_sandboxes(struct queue *queue, const char *subject)
 		json_auto_t *answer = proxies_ask(
 			sandbox, json_pack("{ss ss*}", "type", "review", "subject", subject), &err);
 		json_object_set(sandbox, "file", json_object_get(answer, "file"));
+		json_object_set(sandbox, "workload", json_object_get(answer, "workload"));
 		if (json_object_set(answer, "sandbox", sandbox) == 0)
 			json_object_set(dockets, json_text_at(answer, "run"), answer);
 	}
 	return dockets;
+}
+
+/* Whether a kept item's sandbox is remote, and still runs. */
+static bool has_moved(const struct queue *queue, const json_t *item)
+{
+	JSON_EACH (sandbox, queue->proxies.sandboxes)
+		if (json_object_get(sandbox, "workload") &&
+		    json_says(sandbox, "id", json_text_at(json_object_get(item, "sandbox"), "id")))
+			return true;
+	return false;
 }
 
 bool queue_load(struct queue *queue, struct review *review, const char *subject, struct error *err)
@@ -101,7 +113,7 @@ bool queue_load(struct queue *queue, struct review *review, const char *subject,
 		return false;
 	JSON_EACH (item, kept)
 		if (!json_object_get(dockets, json_text_at(item, "run")))
-			add_item(queue, item, json_object_get(item, "sandbox"), false);
+			add_item(queue, item, json_object_get(item, "sandbox"), has_moved(queue, item));
 	const char *run;
 	json_t *docket;
 	json_object_foreach (dockets, run, docket)

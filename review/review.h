@@ -8,6 +8,7 @@
  *    "status": "pending" | "approved" | "rejected" | "muted",
  *    "summary": "GET /repos/o/r/issues", "binary", "host", "port", "count", "first", "last", "uid",
  *    "sandboxes": [{"name", "id", "running"}], "file" (the policy's, if there is one),
+ *    "workload" (of a remote sandbox),
  *    "samples": [{"id" (the decision's), "time", "request", "reason", "arguments" (of a tool)}],
  *    "risks": [{"code", "text"}], "entry" (the rule, as the policy language has it)}
  * A hold is the same, with a count of one and one sample, which may also have a "query" and a "body":
@@ -16,7 +17,8 @@
  * A decision:
  *   {"id", "action": "approve" | "reject" | "mute" | "undo", "subject" (the id that was decided), "summary",
  *    "host", "binary", "time", "uid", "user" (who decided), and where they apply "scope", "expires",
- * "reason", "diff", "file", "sandboxes", "automatic" (in place of a user: why), "undone"} */
+ * "reason", "diff", "file", "workload", "entry", "sandboxes", "automatic" (in place of a user: why),
+ * "undone"} */
 #pragma once
 
 #include "common/error.h"

@@ -153,6 +153,13 @@ json_t *review_store_decisions(struct review_store *store, struct error *err)
 	return decisions;
 }
 
+bool review_store_mark(struct review_store *store, json_int_t *mark, struct error *err)
+{
+	json_auto_t *rows = read_rows(store, "SELECT coalesce(max(rowid), 0) FROM decisions", err);
+	*mark = json_integer_value(json_array_get(rows, 0));
+	return rows;
+}
+
 json_t *review_store_verdict(const json_t *decisions, const char *suggestion)
 {
 	JSON_EACH (decision, decisions) {

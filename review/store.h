@@ -18,6 +18,9 @@ json_t *review_store_suggestions(struct review_store *store, struct error *err);
 /* Newest first, with "undone" where a later one has undone it. */
 json_t *review_store_decisions(struct review_store *store, struct error *err);
 
+/* A number that changes with each decision; zero while there is none. */
+MUST_CHECK bool review_store_mark(struct review_store *store, json_int_t *mark, struct error *err);
+
 /* What a proxy has told a launcher (desk_take_news). */
 MUST_CHECK bool review_store_news(struct review_store *store, const json_t *news, struct error *err);
 
