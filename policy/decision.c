@@ -36,6 +36,15 @@ void decision_out_of_memory(struct policy_decision *decision)
 	decision->reason = SLICE("there was too little memory to judge this");
 }
 
+void decision_unreadable(struct policy_decision *decision, struct arena *arena, const char *code,
+			 const struct error *err)
+{
+	if (err->kind == ERROR_MEMORY)
+		decision_out_of_memory(decision);
+	else
+		decision_deny(decision, arena, code, "%s", err->cause);
+}
+
 void decision_credit(struct policy_decision *decision, const struct policy_endpoint *endpoint,
 		     const struct policy_rule *rule)
 {

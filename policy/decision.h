@@ -14,6 +14,9 @@ PRINTF(4)
 void decision_deny(struct policy_decision *decision, struct arena *arena, const char *code,
 		   const char *format, ...);
 void decision_out_of_memory(struct policy_decision *decision);
+/* For a parser's failure: `code`, unless it was memory that failed. */
+void decision_unreadable(struct policy_decision *decision, struct arena *arena, const char *code,
+			 const struct error *err);
 
 /* Names the endpoint's entry, and the rule or else the endpoint. Either may be NULL. */
 void decision_credit(struct policy_decision *decision, const struct policy_endpoint *endpoint,

@@ -13,6 +13,14 @@ bool request_reject(struct policy_request *request, struct arena *arena, const c
 	return false;
 }
 
+bool request_unreadable(struct policy_request *request, struct arena *arena, const char *code,
+			const struct error *err)
+{
+	request->is_malformed = err->kind != ERROR_MEMORY;
+	decision_unreadable(&request->decision, arena, code, err);
+	return false;
+}
+
 static bool check_authority(struct policy_request *request, struct slice authority, struct arena *arena)
 {
 	const struct policy_connection *connection = request->scope->connection;
@@ -208,7 +216,7 @@ static bool read_head(struct policy_request *request, struct arena *arena)
 	const struct target *target = &scope->target;
 	struct error err;
 	if (!target_parse(scope->message->target, arena, &scope->target, &err))
-		return request_reject(request, arena, "bad_target", err.cause);
+		return request_unreadable(request, arena, "bad_target", &err);
 	request->log_path = request->path = target->path;
 	request->judged_target = target->normalised;
 	request->target = scope->connection->reads_path ? target->normalised : target->sent;

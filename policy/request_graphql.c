@@ -109,7 +109,7 @@ void scope_judge_graphql(struct policy_request *request, struct slice body, stru
 	struct graphql_request facts = { 0 };
 	struct error err;
 	if (!graphql_classify_http(scope->message, body, arena, &facts, &err))
-		request_reject(request, arena, "bad_graphql", err.cause);
+		request_unreadable(request, arena, "bad_graphql", &err);
 	else
 		scope_judge_operations(
 			scope, &facts, arena,

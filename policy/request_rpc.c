@@ -49,7 +49,7 @@ void scope_judge_rpc(struct policy_request *request, struct slice body, struct a
 		decision_out_of_memory(&request->decision);
 	else if (is_mcp ? !mcp_classify(scope->message, body, &scope->chosen->mcp_options, arena, facts, &err)
 			: !jsonrpc_classify(scope->message, body, arena, facts, &err))
-		request_reject(request, arena, is_mcp ? "bad_mcp" : "bad_json_rpc", err.cause);
+		request_unreadable(request, arena, is_mcp ? "bad_mcp" : "bad_json_rpc", &err);
 	else if (!judge_calls(request, arena))
 		judge_transport(request, arena);
 	request->filters_tools =

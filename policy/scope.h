@@ -90,6 +90,9 @@ void scope_judge_rpc(struct policy_request *request, struct slice body, struct a
 
 /* Denies a request that cannot be read safely, whatever the enforcement. Returns false. */
 bool request_reject(struct policy_request *request, struct arena *arena, const char *code, const char *cause);
+/* The same for a parser's failure, which may be for want of memory. */
+bool request_unreadable(struct policy_request *request, struct arena *arena, const char *code,
+			const struct error *err);
 
 /* Runs the middlewares on *text, which they may replace. `unreadable` is NULL, or says why the text is not
  * what the server would read. False if one has denied. */

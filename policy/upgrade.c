@@ -48,7 +48,7 @@ static void judge_graphql_message(const struct policy_scope *scope, struct slice
 	struct graphql_request facts = { 0 };
 	struct error err;
 	if (!graphql_classify_message(text, arena, &facts, &err)) {
-		decision_deny(&out->decision, arena, "bad_graphql", "%s", err.cause);
+		decision_unreadable(&out->decision, arena, "bad_graphql", &err);
 		return;
 	}
 	scope_judge_operations(scope, &facts, arena,

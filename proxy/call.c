@@ -58,7 +58,9 @@ void call_release(struct call *call)
 /* A denial is not kept, since its reason tells of the latest redirect. */
 struct ruling *call_ruling(struct call *call)
 {
-	if (call->allowance && call->allowance->rulebook == call->tenancy->rulebook)
+	/* Running out of memory can turn an allowance into a denial. */
+	if (call->allowance && call->allowance->rulebook == call->tenancy->rulebook &&
+	    call->allowance->access.own.decision.verdict == POLICY_ALLOW)
 		return ruling_hold(call->allowance);
 	ruling_release(MOVE(call->allowance));
 	struct ruling *ruling = ruling_new(call, NULL);

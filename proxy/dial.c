@@ -181,13 +181,14 @@ static bool start_connecting(struct dial_attempt *attempt, size_t index)
 		return false;
 	}
 	attempt->sockets[index] = event_new(attempt->group->loop->base, fd, EV_WRITE, on_writable, attempt);
-	if (!attempt->sockets[index]) {
+	if (!attempt->sockets[index] || event_add(attempt->sockets[index], NULL) != 0) {
+		if (attempt->sockets[index])
+			event_free(MOVE(attempt->sockets[index]));
 		attempt->last_errno = ENOMEM;
 		return false;
 	}
 	fd_move(&fd);
 	attempt->connecting++;
-	event_add(attempt->sockets[index], NULL);
 	return true;
 }
 

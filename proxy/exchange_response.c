@@ -80,6 +80,11 @@ void exchange_answer(struct exchange *exchange, enum denial_kind kind, unsigned 
 	struct audit_record *record = &exchange->report.record;
 	struct leg *client = exchange->response.to;
 	bool is_denied = exchange->report.verdict == POLICY_DENY;
+	/* Neither the request nor the policy is to blame, so the client may try again. */
+	if (is_denied && strcmp(record->code, "out_of_memory") == 0) {
+		kind = DENIAL_INTERNAL;
+		status = 500;
+	}
 	const struct denial denial = {
 		.kind = kind,
 		.status = status,

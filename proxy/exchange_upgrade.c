@@ -148,9 +148,8 @@ static void refuse_client(struct upgrade *upgrade, struct buffer *to_server, str
 	if (!upgrade->has_reported) {
 		struct report report;
 		begin_report(upgrade, &report);
-		report_deny(&report, "websocket",
-			    err->kind == ERROR_LIMIT ? "message_too_large" : "malformed_message", "%s",
-			    err->cause);
+		report_deny(&report, "websocket", report_code(err, "message_too_large", "malformed_message"),
+			    "%s", err->cause);
 		end_report(upgrade, &report, DENIAL_MALFORMED, err);
 	}
 	upgrade->is_closing = true;

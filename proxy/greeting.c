@@ -3,6 +3,7 @@
 #include "inspect/sniff.h"
 #include "proxy/http1_legs.h"
 #include "proxy/http2_legs.h"
+#include "proxy/report.h"
 
 enum {
 	GREETING_SECONDS = 60,
@@ -34,7 +35,9 @@ static void hang_up(struct greeting *greeting, enum link_ending ending)
 static void on_failed(struct link *link, const struct error *err)
 {
 	struct greeting *greeting = link->owner;
-	if (link->handshaking)
+	if (err->kind == ERROR_MEMORY)
+		report_out_of_memory(greeting->connection);
+	else if (link->handshaking)
 		connection_deny(greeting->connection, "tls", "tls_handshake_failed",
 				"the client gave up the TLS handshake (%s); one that pins certificates or "
 				"has its own "
@@ -62,8 +65,13 @@ static bool on_hello(struct tls_greeter *greeter, SSL *ssl, struct slice server_
 {
 	struct connection *connection = CONTAINER_OF(greeter, struct greeting, greeter)->connection;
 	bool is_ours = connection_check_server_name(connection, server_name);
-	return authority_certify(connection->tenancy->tenant->authority,
-				 is_ours ? connection->host : server_name, ssl);
+	if (authority_certify(connection->tenancy->tenant->authority,
+			      is_ours ? connection->host : server_name, ssl))
+		return true;
+	struct error err;
+	tls_library_failure("no certificate could be made for it", &err);
+	connection_deny(connection, "tls", "tls_handshake_failed", "%s", err.cause);
+	return false;
 }
 
 static void on_secured(struct link *link)
@@ -81,8 +89,11 @@ static void start_tls(struct greeting *greeting)
 	greeting->greeter.hello = on_hello;
 	greeting->greeter.any_protocol = connection_access(connection)->other_bytes.verdict == POLICY_ALLOW;
 	deadline_set(connection_loop(connection), &greeting->deadline, GREETING_SECONDS);
-	if (!link_start_tls(greeting->link, tls_accept(tenancy_tls(connection->tenancy), &greeting->greeter)))
+	if (!link_start_tls(greeting->link,
+			    tls_accept(tenancy_tls(connection->tenancy), &greeting->greeter))) {
+		report_out_of_memory(connection);
 		hang_up(greeting, LINK_DROP);
+	}
 }
 
 static void refuse_other_bytes(struct greeting *greeting)
@@ -117,6 +128,7 @@ void greeting_start(struct connection *connection, struct link *link)
 	static const struct link_handler handler = { on_data, on_ended, on_failed, NULL, on_secured };
 	struct greeting *greeting = malloc(sizeof *greeting);
 	if (!greeting) {
+		report_out_of_memory(connection);
 		link_close(link, LINK_DROP);
 		return;
 	}

@@ -197,6 +197,7 @@ void http1_serve(struct connection *connection, struct link *link)
 	static const struct link_handler handler = { on_data, on_ended, on_failed, http1_side_drained, NULL };
 	struct http1_client *self = malloc(sizeof *self);
 	if (!self) {
+		report_out_of_memory(connection);
 		link_close(link, LINK_DROP);
 		return;
 	}

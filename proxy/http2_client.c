@@ -23,7 +23,9 @@ static void send_head(struct leg *leg, const struct http_message *response)
 		return;
 	}
 	const nghttp2_nv pair = http2_pair(status.name, status.value);
-	nghttp2_submit_headers(stream->side->session, NGHTTP2_FLAG_NONE, stream->id, NULL, &pair, 1, NULL);
+	if (nghttp2_submit_headers(stream->side->session, NGHTTP2_FLAG_NONE, stream->id, NULL, &pair, 1,
+				   NULL) != 0)
+		http2_side_abandon(stream->side, "out of memory");
 	http2_stream_resume(stream);
 }
 
@@ -51,6 +53,10 @@ static bool begin(struct http2_stream *stream)
 
 static void cut_off(struct http2_side *side, const char *cause)
 {
+	if (strcmp(cause, nghttp2_strerror(NGHTTP2_ERR_NOMEM)) == 0) {
+		report_out_of_memory(self_of(side)->connection);
+		return;
+	}
 	struct report report;
 	report_begin(&report, self_of(side)->connection);
 	report_deny(&report, "http", "http2_abuse", "the connection was cut off: %s", cause);
@@ -82,6 +88,7 @@ void http2_serve(struct connection *connection, struct link *link)
 	struct http2_client *self = malloc(sizeof *self);
 	if (!self || !http2_side_start(&self->side, &role, link)) {
 		free(self);
+		report_out_of_memory(connection);
 		link_close(link, LINK_DROP);
 		return;
 	}

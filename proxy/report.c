@@ -182,6 +182,14 @@ void report_end(struct report *report)
 	release(report);
 }
 
+void report_out_of_memory(struct connection *connection)
+{
+	struct report report;
+	report_begin(&report, connection);
+	report_deny(&report, "connect", "out_of_memory", "out of memory");
+	report_end(&report);
+}
+
 void report_drop(struct report *report)
 {
 	if (report->record.phase == AUDIT_END)

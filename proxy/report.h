@@ -57,5 +57,17 @@ void report_suggest_host(const struct report *report);
 
 void report_end(struct report *report);
 
+/* The code for a parser's failure. */
+static inline const char *report_code(const struct error *err, const char *if_too_large,
+				      const char *if_malformed)
+{
+	return err->kind == ERROR_MEMORY  ? "out_of_memory"
+	       : err->kind == ERROR_LIMIT ? if_too_large
+					  : if_malformed;
+}
+
+/* A whole record, for a connection or a request that is dropped before it has a report. */
+void report_out_of_memory(struct connection *connection);
+
 /* Ends it without a record, unless report_watch has led to one. */
 void report_drop(struct report *report);

@@ -291,6 +291,7 @@ void tunnel_start(struct connection *connection, struct link *link)
 	static const struct link_handler handler = { on_client_data, on_ended, on_failed, on_drained, NULL };
 	struct tunnel *tunnel = calloc(1, sizeof *tunnel);
 	if (!tunnel) {
+		report_out_of_memory(connection);
 		link_close(link, LINK_DROP);
 		return;
 	}
