@@ -20,3 +20,4 @@ libpostern_a_SOURCES += audit/lineage_display.c audit/lineage_display.h
 libpostern_a_SOURCES += audit/lineage_store.c audit/lineage_store.h
 libpostern_a_SOURCES += audit/tie.c audit/tie.h
 check_PROGRAMS += tests/unit/test_lineage
+libpostern_a_SOURCES += audit/version.c audit/version.h

@@ -159,10 +159,8 @@ json_t *lineage_shelf_find(struct lineage_shelf *shelf, int fd, struct slice id,
 	json_auto_t *lineage = line ? json_loadb(line, len, JSON_ALLOW_NUL, NULL) : NULL;
 	if (!lineage)
 		error_invalid(err, "the lineage %.*s is no longer kept", SLICE_ARGS(id));
-	else if (json_integer_value(json_object_get(lineage, "v")) != LINEAGE_STORE_VERSION)
-		error_invalid(err, "the lineage %.*s was written by another version of Postern",
-			      SLICE_ARGS(id));
-	else
+	else if (error_check_version(err, "the lineage", json_integer_value(json_object_get(lineage, "v")),
+				     LINEAGE_STORE_VERSION))
 		return MOVE(lineage);
 	return NULL;
 }

@@ -3,6 +3,7 @@
 #include "audit/lineage_store.h"
 #include "audit/log_file.h"
 #include "audit/rotation.h"
+#include "audit/version.h"
 #include "common/file.h"
 #include "common/units.h"
 
@@ -92,6 +93,8 @@ struct audit_log *audit_log_open(const struct audit_log_options *options, struct
 		error_errno(err, "cannot write the log %s", options->path);
 		return NULL;
 	}
+	if (!audit_version_check_file(log->fd, options->path, err))
+		return NULL;
 	if (log->is_regular && (options->rotate_size || options->may_reopen) &&
 	    !rotation_open(&log->rotation, options->path, err))
 		return NULL;

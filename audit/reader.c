@@ -1,6 +1,7 @@
 #include "audit/reader.h"
 
 #include "audit/rotation.h"
+#include "audit/version.h"
 #include "common/buffer.h"
 
 #include <errno.h>
@@ -250,7 +251,7 @@ static bool would_block(const struct audit_reader *reader)
 	return is_stream(reader) && poll(&(struct pollfd){ reader->fd, POLLIN, 0 }, 1, 0) == 0;
 }
 
-enum audit_read audit_reader_next(struct audit_reader *reader, struct audit_line *line, struct error *err)
+static enum audit_read next_line(struct audit_reader *reader, struct audit_line *line, struct error *err)
 {
 	if (reader->fd < 0 && !open_next(reader, err))
 		return AUDIT_READ_FAILED;
@@ -282,4 +283,12 @@ enum audit_read audit_reader_next(struct audit_reader *reader, struct audit_line
 			return AUDIT_READ_FAILED;
 	}
 	return reader->follows ? AUDIT_READ_WAIT : AUDIT_READ_END;
+}
+
+enum audit_read audit_reader_next(struct audit_reader *reader, struct audit_line *line, struct error *err)
+{
+	enum audit_read result = next_line(reader, line, err);
+	return result != AUDIT_READ_LINE || audit_version_check(line->text, line->file, err)
+		       ? result
+		       : AUDIT_READ_FAILED;
 }

@@ -38,5 +38,14 @@ static inline bool error_false(void)
 /* Puts context and ": " before the cause. */
 #define error_prefix(err, ...) (error_write_prefix(err, __VA_ARGS__), error_false())
 
+/* Refuses a stored file whose version is later than the one that this Postern writes. */
+MUST_CHECK static inline bool error_check_version(struct error *err, const char *file, long long found,
+						  int known)
+{
+	return found <= known ||
+	       error_invalid(err, "%s has version %lld, from a newer Postern; this one reads version %d",
+			     file, found, known);
+}
+
 /* Writes "postern: TEXT" to standard error, with control characters escaped. */
 PRINTF(1) void report(const char *format, ...);

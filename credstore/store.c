@@ -198,9 +198,8 @@ static bool unseal(struct store *store, struct buffer *file, json_t **entries, s
 	    !slice_starts_with(buffer_slice(file), SLICE(MAGIC)))
 		return error_invalid(err, "%s is not a credential store", store->path);
 	memcpy(&header, file->memory, sizeof header);
-	if (header.version != FORMAT_VERSION)
-		return error_invalid(err, "%s has format %u, which this Postern cannot read", store->path,
-				     header.version);
+	if (!error_check_version(err, store->path, header.version, FORMAT_VERSION))
+		return false;
 	if (memcmp(&header.keying, &store->keying, sizeof header.keying) != 0 &&
 	    !derive_key(store, &header.keying, false, err))
 		return false;

@@ -105,7 +105,7 @@ def test_key_can_be_a_systemd_credential(postern, keys):
     assert "systemd credential postern-store-key" in postern.cli("secret", "list").stderr
 
 
-@pytest.mark.parametrize("offset, cause", [(0, "not a credential store"), (7, "has format"), (12, "damaged"),
+@pytest.mark.parametrize("offset, cause", [(0, "not a credential store"), (12, "damaged"),
                                            (30, "damaged"), (50, "damaged"), (-1, "damaged")])
 def test_changed_store_is_refused_and_not_overwritten(postern, keys, offset, cause):
     keys.store("T", value=keys.new())

@@ -204,7 +204,8 @@ TEST(a_full_store_keeps_its_newer_half)
 	json_auto_t *found = lineage_shelf_find_beside(&shelf, log, SLICE("180"), &err);
 	assert_non_null(found);
 	assert_refused(lineage_shelf_find_beside(&shelf, log, SLICE("0"), &err), "0", "no longer kept");
-	assert_refused(lineage_shelf_find_beside(&shelf, log, SLICE("198"), &err), "198", "another version");
+	assert_refused(lineage_shelf_find_beside(&shelf, log, SLICE("198"), &err), "198",
+		       "lineage has version 2, from a newer Postern");
 	lineage_store_free(store);
 	unlink(FORMAT("%s.lineage", log));
 	unlink(log);
