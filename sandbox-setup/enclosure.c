@@ -6,6 +6,8 @@
 #include "sandbox-setup/streams.h"
 #include "sandbox-setup/sweep.h"
 #include "sandbox-setup/syscall_filter.h"
+#include "sandbox-setup/trust.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -48,19 +50,25 @@ static bool add_descriptor(struct packet_fds *fds, int fd)
 }
 
 bool enclosure_build(struct enclosure *enclosure, struct plan *plan, struct packet_fds *for_supervisor,
-		     int *notifiers, struct error *err)
+		     struct packet_fds *stores, struct error *err)
 {
-	*enclosure = (struct enclosure){ .plan = plan, .landlock.ruleset = -1, .own = -1 };
+	*enclosure = (struct enclosure){ .plan = plan, .landlock.ruleset = -1 };
 	/* Here and not in the plan, so that it overlaps the proxy's start. */
 	if (account_is_host_root(&plan->account))
 		sweep_root_secrets(&plan->view);
 	if (plan->view.failed)
 		return error_memory(err);
-	if (!capture_open(for_supervisor, err) || !forbid_user_namespaces(err) ||
-	    !trust_open(&enclosure->trust, plan, err) || !account_own_new_files(&plan->account, err) ||
-	    !mounts_apply(&plan->view, &enclosure->own, err) ||
-	    !trust_write_roots(&enclosure->trust, enclosure->own, err) ||
-	    (plan->landlock_abi && !prepare_landlock(&enclosure->landlock, plan, err)))
+	AUTO(fd_closep) int own = -1;
+	return capture_open(for_supervisor, err) && forbid_user_namespaces(err) &&
+	       account_own_new_files(&plan->account, err) && mounts_apply(&plan->view, &own, err) &&
+	       trust_open_stores(plan, own, stores, err);
+}
+
+bool enclosure_lock(struct enclosure *enclosure, struct packet_fds *for_supervisor, int *notifiers,
+		    struct error *err)
+{
+	const struct plan *plan = enclosure->plan;
+	if (plan->landlock_abi && !prepare_landlock(&enclosure->landlock, plan, err))
 		return false;
 	if (!add_descriptor(for_supervisor, open("/", O_PATH | O_CLOEXEC)))
 		return error_errno(err, "cannot open the sandbox's root");
@@ -72,13 +80,6 @@ bool enclosure_build(struct enclosure *enclosure, struct plan *plan, struct pack
 		return false;
 	*notifiers = add_descriptor(for_supervisor, notifier);
 	return true;
-}
-
-bool enclosure_trust(struct enclosure *enclosure, struct slice authority_pem, struct error *err)
-{
-	bool filled = trust_finish(&enclosure->trust, enclosure->own, authority_pem, err);
-	fd_closep(&enclosure->own);
-	return filled;
 }
 
 bool enclosure_enter(const struct enclosure *enclosure, struct error *err)

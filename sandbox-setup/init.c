@@ -93,10 +93,7 @@ static bool fork_command(struct init *init, int gate, struct error *err)
 	ssize_t len = packet_receive(init->channel, grant, sizeof grant, &none);
 	if (len <= 0)
 		return error_invalid(err, "the launcher is gone");
-	struct slice placeholders = slice_of(grant, (size_t)len), authority;
-	slice_cut(&placeholders, '\0', &authority);
-	if (!enclosure_trust(&init->enclosure, authority, err))
-		return false;
+	struct slice placeholders = slice_of(grant, (size_t)len - 1);
 	if (!init->job->leads)
 		setpgid(0, 0);
 	init->command = fork();
@@ -211,10 +208,13 @@ static _Noreturn void serve(struct init *init)
 static bool prepare(struct init *init, struct plan *plan, struct error *err)
 {
 	struct message message;
-	AUTO(packet_fds_close) struct packet_fds for_supervisor = { .count = 0 };
+	AUTO(packet_fds_close) struct packet_fds for_supervisor = { .count = 0 }, stores = { .count = 0 };
 	int notifiers = 0;
 	if (!namespaces_unshare(err) || !liaison_receive(init->channel, &message, NULL) ||
-	    !enclosure_build(&init->enclosure, plan, &for_supervisor, &notifiers, err))
+	    !enclosure_build(&init->enclosure, plan, &for_supervisor, &stores, err))
+		return false;
+	liaison_send(init->channel, MESSAGE_READY, 0, &stores);
+	if (!enclosure_lock(&init->enclosure, &for_supervisor, &notifiers, err))
 		return false;
 	forget_launcher(plan);
 	/* Set late, as a change of user clears it. Until now a lost launcher showed on the channel. */

@@ -61,28 +61,22 @@ static void add_entry(struct buffer *out, uint32_t number, struct slice der)
 	add_counted(out, der, 4);
 }
 
-bool keystore_add(struct keystore *keystore, struct slice pem)
+static bool write_entries(int fd, struct slice pem, uint32_t *count)
 {
 	AUTO(buffer_free) struct buffer der = buffer_with_limit(pem.len);
 	AUTO(buffer_free) struct buffer piece = buffer_with_limit(pem.len + 2 * PIECE_SIZE);
-	if (!keystore->count && lseek(keystore->fd, HEADER_SIZE, SEEK_SET) < 0)
-		return false;
 	for (bool has_more = true; has_more; buffer_clear(&piece)) {
 		while (buffer_len(&piece) < PIECE_SIZE && (has_more = next_certificate(&pem, &der)))
 			if (buffer_len(&der))
-				add_entry(&piece, ++keystore->count, buffer_slice(&der));
-		if (piece.failed || !file_write_all(keystore->fd, buffer_slice(&piece)))
+				add_entry(&piece, ++*count, buffer_slice(&der));
+		if (piece.failed || !file_write_all(fd, buffer_slice(&piece)))
 			return false;
 	}
 	return true;
 }
 
-bool keystore_seal(const struct keystore *keystore)
+static bool add_checksum(int fd)
 {
-	const uint32_t header[] = { htonl(MAGIC), htonl(VERSION), htonl(keystore->count) };
-	if (lseek(keystore->fd, 0, SEEK_SET) < 0 ||
-	    pwrite(keystore->fd, header, HEADER_SIZE, 0) != HEADER_SIZE)
-		return false;
 	/* The password in UTF-16, and the phrase that the format prescribes. */
 	const struct slice key = SLICE("\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite");
 	uint8_t piece[PIECE_SIZE], digest[SHA_DIGEST_LENGTH];
@@ -90,8 +84,18 @@ bool keystore_seal(const struct keystore *keystore)
 	SHA1_Init(&context);
 	SHA1_Update(&context, key.at, key.len);
 	ssize_t len;
-	while ((len = read(keystore->fd, piece, sizeof piece)) > 0)
+	while ((len = read(fd, piece, sizeof piece)) > 0)
 		SHA1_Update(&context, piece, (size_t)len);
 	SHA1_Final(digest, &context);
-	return len == 0 && file_write_all(keystore->fd, slice_of(digest, sizeof digest));
+	return len == 0 && file_write_all(fd, slice_of(digest, sizeof digest));
+}
+
+bool keystore_write(int fd, struct slice pem)
+{
+	uint32_t count = 0;
+	if (lseek(fd, HEADER_SIZE, SEEK_SET) < 0 || !write_entries(fd, pem, &count))
+		return false;
+	const uint32_t header[] = { htonl(MAGIC), htonl(VERSION), htonl(count) };
+	return pwrite(fd, header, HEADER_SIZE, 0) == HEADER_SIZE && lseek(fd, 0, SEEK_SET) == 0 &&
+	       add_checksum(fd);
 }

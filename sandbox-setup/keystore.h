@@ -3,14 +3,6 @@
 
 #include "common/slice.h"
 
-/* Start with an empty file, open to read and write. On failure, errno says why. */
-struct keystore {
-	int fd;
-	uint32_t count;
-};
-
-/* Adds every certificate in `pem`. */
-MUST_CHECK bool keystore_add(struct keystore *keystore, struct slice pem);
-
-/* Completes the file, with Java's usual password, "changeit". */
-MUST_CHECK bool keystore_seal(const struct keystore *keystore);
+/* Writes every certificate in `pem` to an empty file that is open to read and write, with Java's usual
+ * password, "changeit". On failure, errno says why. */
+MUST_CHECK bool keystore_write(int fd, struct slice pem);

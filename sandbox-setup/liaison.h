@@ -7,7 +7,7 @@
 enum message_kind {
 	/* To init */
 	MESSAGE_MAPPED,       /* the user namespace has its ids */
-	MESSAGE_GRANT,        /* a packet follows: the authority's PEM, then NAME=VALUE, each ended by NUL */
+	MESSAGE_GRANT,        /* a packet follows: NAME=VALUE, each ended by NUL, and one more NUL */
 	MESSAGE_START,        /* run the command; `number` is whether it gets the terminal */
 	MESSAGE_SIGNAL,       /* for the command, or for its group if the caller's group got it */
 	MESSAGE_SIGNAL_GROUP, /* for its group */
@@ -19,7 +19,10 @@ enum message_kind {
 	MESSAGE_SUPERVISE,
 
 	/* From either */
-	MESSAGE_READY, /* init's carries descriptors: the capture's, the root, and `number` notifiers */
+
+	/* Init sends two: with the empty trust stores, and then with the capture's sockets, the root and
+	 * `number` notifiers. */
+	MESSAGE_READY,
 	MESSAGE_FAILED,
 
 	/* From init */

@@ -7,6 +7,7 @@
 #include "sandbox-setup/namespaces.h"
 #include "sandbox-setup/streams.h"
 #include "sandbox-setup/tools.h"
+#include "sandbox-setup/trust.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -122,6 +123,19 @@ bool sandbox_can_steer(struct sandbox *sandbox, const char *path)
 	return view_can_steer(&sandbox->plan.view, path);
 }
 
+static bool fill_trust(int init, struct slice authority_pem, struct error *err)
+{
+	struct message message;
+	AUTO(packet_fds_close) struct packet_fds stores = { .count = 0 };
+	/* A limit on the size of files must show as a failed write. */
+	sigset_t too_large;
+	sigemptyset(&too_large);
+	sigaddset(&too_large, SIGXFSZ);
+	sigprocmask(SIG_BLOCK, &too_large, NULL);
+	return liaison_await_ready(init, "the sandbox's init", &message, &stores, err) &&
+	       trust_fill_stores(&stores, authority_pem, err);
+}
+
 static bool connect_supervisor(struct sandbox *sandbox, int handoff, struct error *err)
 {
 	struct message message;
@@ -147,13 +161,11 @@ bool sandbox_start(struct sandbox *sandbox, struct slice authority_pem, json_t *
 		   struct error *err)
 {
 	AUTO(buffer_free) struct buffer start = buffer_with_limit(LIAISON_MAX_START_SIZE);
-	buffer_add(&start, authority_pem);
-	buffer_add_byte(&start, '\0');
 	const char *name;
 	json_t *value;
 	json_object_foreach (placeholders, name, value)
 		buffer_printf(&start, "%s=%s%c", name, json_string_value(value), '\0');
-	if (start.failed)
+	if (!buffer_add_byte(&start, '\0'))
 		return error_limit(err, "the placeholders take more than %zu bytes", start.limit);
 
 	int channel = sandbox->init.channel;
@@ -161,7 +173,8 @@ bool sandbox_start(struct sandbox *sandbox, struct slice authority_pem, json_t *
 	liaison_send(channel, MESSAGE_GRANT, 0, NULL);
 	if (!packet_send(channel, buffer_slice(&start), NULL) && errno != EPIPE && errno != ECONNRESET)
 		return error_errno(err, "cannot start the command");
-	if (!connect_supervisor(sandbox, handoff, err) || !job_begin(sandbox->job, channel, err))
+	if (!fill_trust(channel, authority_pem, err) || !connect_supervisor(sandbox, handoff, err) ||
+	    !job_begin(sandbox->job, channel, err))
 		return false;
 	liaison_send(channel, MESSAGE_START, sandbox->job->lent_terminal, NULL);
 	streams_release();

@@ -1,6 +1,7 @@
 #include "sandbox-setup/trust.h"
 
 #include "common/file.h"
+#include "sandbox-setup/keystore.h"
 #include "sandbox-setup/tools.h"
 
 #include <fcntl.h>
@@ -12,6 +13,8 @@
 #define BUNDLE VIEW_OWN "/ca-bundle.pem"
 #define KEYSTORE VIEW_OWN "/cacerts"
 #define STORE_LIMIT (64 * MIB)
+
+enum store { STORE_AUTHORITY, STORE_BUNDLE, STORE_JAVA };
 
 static const char *const system_bundles[] = {
 	"/etc/ssl/certs/ca-certificates.crt",
@@ -122,57 +125,53 @@ void trust_plan(struct plan *plan)
 	plan_nss(plan);
 }
 
-bool trust_open(struct trust *trust, const struct plan *plan, struct error *err)
+bool trust_open_stores(const struct plan *plan, int own, struct packet_fds *stores, struct error *err)
 {
-	*trust = (struct trust){ .plan = plan, .roots = -1, .bundle = -1, .keystore.fd = -1 };
-	const char *bundle = first_present(system_bundles, COUNT_OF(system_bundles));
-	return !bundle || (trust->roots = open(bundle, O_RDONLY | O_CLOEXEC | O_NOCTTY)) >= 0 ||
-	       error_errno(err, "cannot open %s", bundle);
+	const char *const paths[] = { [STORE_AUTHORITY] = AUTHORITY,
+				      [STORE_BUNDLE] = BUNDLE,
+				      [STORE_JAVA] = plan->java ? KEYSTORE : NULL };
+	for (size_t i = 0; i < COUNT_OF(paths) && paths[i]; i++) {
+		if ((stores->fd[i] = openat(own, paths[i] + 1, O_RDWR | O_CLOEXEC)) < 0)
+			return error_errno(err, "cannot open %s", paths[i]);
+		stores->count++;
+	}
+	return true;
 }
 
-static int open_store(int own, const char *store)
+static bool copy_roots(int bundle, struct error *err)
 {
-	return openat(own, store + 1, O_RDWR | O_CLOEXEC);
+	const char *path = first_present(system_bundles, COUNT_OF(system_bundles));
+	if (!path)
+		return true;
+	AUTO(fd_closep) int roots = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	ssize_t len = -1;
+	for (size_t size = 0; roots >= 0 && (len = sendfile(bundle, roots, NULL, STORE_LIMIT)) > 0;)
+		if ((size += (size_t)len) > STORE_LIMIT)
+			return error_limit(err, "%s is larger than the limit of %zu bytes", path,
+					   STORE_LIMIT);
+	return (len == 0 && file_write_all(bundle, SLICE("\n"))) ||
+	       error_errno(err, "cannot copy %s to the sandbox", path);
 }
 
 /* From the sandbox's copy of the bundle, which nobody can shorten while it is mapped. */
-static bool fill_keystore(struct trust *trust, int own, size_t size)
+static bool fill_keystore(int keystore, int bundle)
 {
-	void *roots = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, trust->bundle, 0);
-	if (roots == MAP_FAILED)
+	size_t size = (size_t)lseek(bundle, 0, SEEK_END);
+	void *pem = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, bundle, 0);
+	if (pem == MAP_FAILED)
 		return false;
-	bool filled = (trust->keystore.fd = open_store(own, KEYSTORE)) >= 0 &&
-		      keystore_add(&trust->keystore, slice_of(roots, size));
-	munmap(roots, size);
+	bool filled = keystore_write(keystore, slice_of(pem, size));
+	munmap(pem, size);
 	return filled;
 }
 
-bool trust_write_roots(struct trust *trust, int own, struct error *err)
+bool trust_fill_stores(const struct packet_fds *stores, struct slice authority_pem, struct error *err)
 {
-	AUTO(fd_closep) int roots = fd_move(&trust->roots);
-	size_t size = 0;
-	ssize_t len = 0;
-	trust->bundle = open_store(own, BUNDLE);
-	while (roots >= 0 && (len = sendfile(trust->bundle, roots, NULL, STORE_LIMIT)) > 0)
-		if ((size += (size_t)len) > STORE_LIMIT)
-			return error_limit(err,
-					   "the system's bundle of certificates is larger than %zu bytes",
-					   STORE_LIMIT);
-	if (len < 0 || !file_write_all(trust->bundle, SLICE("\n")))
-		return error_errno(err, "cannot copy the system's bundle of certificates to " BUNDLE);
-	return !trust->plan->java || fill_keystore(trust, own, size + 1) ||
-	       error_errno(err, "cannot write " KEYSTORE);
-}
-
-bool trust_finish(struct trust *trust, int own, struct slice authority_pem, struct error *err)
-{
-	AUTO(fd_closep) int authority = open_store(own, AUTHORITY);
-	bool written = (authority >= 0 && file_write_all(authority, authority_pem) &&
-			file_write_all(trust->bundle, authority_pem) &&
-			(!trust->plan->java || (keystore_add(&trust->keystore, authority_pem) &&
-						keystore_seal(&trust->keystore)))) ||
-		       error_errno(err, "cannot write the sandbox's CA in " VIEW_OWN);
-	fd_closep(&trust->bundle);
-	fd_closep(&trust->keystore.fd);
-	return written;
+	const int *fd = stores->fd;
+	if (!copy_roots(fd[STORE_BUNDLE], err))
+		return false;
+	return (file_write_all(fd[STORE_AUTHORITY], authority_pem) &&
+		file_write_all(fd[STORE_BUNDLE], authority_pem) &&
+		(stores->count <= STORE_JAVA || fill_keystore(fd[STORE_JAVA], fd[STORE_BUNDLE]))) ||
+	       error_errno(err, "cannot write the certificates in " VIEW_OWN);
 }
