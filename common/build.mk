@@ -8,6 +8,7 @@ libpostern_a_SOURCES += common/library.c common/library.h
 libpostern_a_SOURCES += common/list.h
 libpostern_a_SOURCES += common/packet.c common/packet.h
 libpostern_a_SOURCES += common/program.h
+libpostern_a_SOURCES += common/recycle.c common/recycle.h
 libpostern_a_SOURCES += common/slice.c common/slice.h
 libpostern_a_SOURCES += common/table.c common/table.h
 libpostern_a_SOURCES += common/text.c common/text.h

@@ -25,19 +25,12 @@ int slice_compare(struct slice a, struct slice b)
 	return order ? order : (a.len > b.len) - (a.len < b.len);
 }
 
-bool slice_equal_nocase(struct slice a, struct slice b)
+bool bytes_equal_nocase(const uint8_t *a, const uint8_t *b, size_t len)
 {
-	if (a.len != b.len)
-		return false;
-	for (size_t i = 0; i < a.len; i++)
-		if (ascii_lower(a.at[i]) != ascii_lower(b.at[i]))
+	for (size_t i = 0; i < len; i++)
+		if (a[i] != b[i] && ascii_lower(a[i]) != ascii_lower(b[i]))
 			return false;
 	return true;
-}
-
-bool slice_starts_with_nocase(struct slice s, struct slice prefix)
-{
-	return slice_equal_nocase(slice_first(s, prefix.len), prefix);
 }
 
 bool slice_find(struct slice s, struct slice needle, size_t *index)

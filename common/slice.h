@@ -84,8 +84,17 @@ MUST_CHECK bool slice_from_hex(struct slice hex, uint8_t *bytes);
 int slice_compare(struct slice a, struct slice b);
 
 /* Case is folded for ASCII only. */
-bool slice_equal_nocase(struct slice a, struct slice b);
-bool slice_starts_with_nocase(struct slice s, struct slice prefix);
+bool bytes_equal_nocase(const uint8_t *a, const uint8_t *b, size_t len);
+
+static inline bool slice_equal_nocase(struct slice a, struct slice b)
+{
+	return a.len == b.len && bytes_equal_nocase(a.at, b.at, a.len);
+}
+
+static inline bool slice_starts_with_nocase(struct slice s, struct slice prefix)
+{
+	return slice_equal_nocase(slice_first(s, prefix.len), prefix);
+}
 
 /* Sets *index, which may be NULL, to the first place of `needle`. */
 bool slice_find(struct slice s, struct slice needle, size_t *index);

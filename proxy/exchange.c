@@ -1,8 +1,8 @@
 #include "proxy/exchange.h"
 
-#include "proxy/model_tap.h"
-
+#include "common/recycle.h"
 #include "inspect/target.h"
+#include "proxy/model_tap.h"
 
 #define ARENA_LIMIT (4 * MIB)
 
@@ -63,7 +63,7 @@ static void destroy(struct task *task)
 	exchange_forget_reload(exchange);
 	budget_update(&connection->tenancy->tenant->usage.budget, &exchange->budget_share, 0);
 	arena_free(&exchange->arena);
-	free(exchange);
+	recycle_free(exchange);
 	connection->tenancy->tenant->usage.requests--;
 	connection_release(connection);
 }
@@ -232,7 +232,7 @@ void exchange_lost(struct leg *leg, enum leg_loss loss, const char *cause)
 
 bool exchange_begin(struct connection *connection, struct leg *client)
 {
-	struct exchange *exchange = malloc(sizeof *exchange);
+	struct exchange *exchange = recycle_alloc(sizeof *exchange);
 	if (!exchange)
 		return false;
 	memset(exchange, 0, offsetof(struct exchange, first_space));

@@ -20,15 +20,18 @@ bool http2_fields_add(struct http2_stream *stream, struct slice name, struct sli
 	size_t limit = stream->side->role->max_head;
 	if (stream->field_bytes > limit)
 		return error_limit(err, "the headers are larger than the limit of %zu bytes", limit);
-	if (!arena_copy(leg->arena, slice_trim(value), &value))
+	value = slice_trim(value);
+	uint8_t *copy = arena_alloc(leg->arena, name.len + value.len);
+	if (!copy)
 		return error_memory(err);
+	value.at = memcpy(mempcpy(copy, name.at, name.len), value.at, value.len);
+	name.at = copy;
 	if (slice_starts_with(name, SLICE(":"))) {
 		set_pseudo_header(leg->head, name, value);
 		return true;
 	}
 	struct http_fields *fields = stream->has_head ? leg->trailers : &leg->head->fields;
-	return (arena_copy(leg->arena, name, &name) && http_fields_add(fields, leg->arena, name, value)) ||
-	       error_memory(err);
+	return http_fields_add(fields, leg->arena, name, value) || error_memory(err);
 }
 
 /* RFC 9113 section 8.2.3: HTTP/1.1 takes only one Cookie field. */

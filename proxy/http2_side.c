@@ -2,9 +2,13 @@
  * nghttp2 sends only from the pump, so no callback runs inside a leg's operation. */
 #include "proxy/http2_side.h"
 
+#include "common/recycle.h"
+
 enum {
 	/* Streams hold back their own windows, so this one never needs to. */
 	CONNECTION_WINDOW = 1 << 30,
+	/* With this many streams open, another is likely to have something to send in a moment. */
+	CROWD = 8,
 	MAX_CONTINUATIONS = 16,
 	/* A head this many times the limit is a flood, not a mistake. */
 	HEAD_FLOOD_FACTOR = 8,
@@ -15,9 +19,11 @@ enum {
 	FIELD_OVERHEAD = 4,
 };
 
-static struct http2_stream *stream_of(const struct http2_side *side, int32_t id)
+static struct http2_stream *stream_of(struct http2_side *side, int32_t id)
 {
-	return nghttp2_session_get_stream_user_data(side->session, id);
+	if (side->latest && side->latest->id == id)
+		return side->latest;
+	return side->latest = nghttp2_session_get_stream_user_data(side->session, id);
 }
 
 static void note_change(struct http2_side *side)
@@ -231,6 +237,7 @@ static void on_pump(struct task *task)
 		destroy(side);
 		return;
 	}
+	side->link->is_crowded = side->stream_count >= CROWD;
 	if (side->abandoned || !send_frames(side)) {
 		http2_side_close(side, LEG_BROKEN, side->abandoned ? side->abandoned : "HTTP/2 failed");
 		return;
@@ -279,8 +286,29 @@ static void on_drained(struct link *link)
 DEFINE_CLEANUP(nghttp2_session_callbacks *, nghttp2_session_callbacks_del)
 DEFINE_CLEANUP(nghttp2_option *, nghttp2_option_del)
 
+static void *allocate(size_t size, UNUSED void *argument)
+{
+	return recycle_alloc(size);
+}
+
+static void deallocate(void *block, UNUSED void *argument)
+{
+	recycle_free(block);
+}
+
+static void *allocate_zeroed(size_t count, size_t size, UNUSED void *argument)
+{
+	return calloc(count, size);
+}
+
+static void *reallocate(void *block, size_t size, UNUSED void *argument)
+{
+	return realloc(block, size);
+}
+
 static bool open_session(struct http2_side *side)
 {
+	static nghttp2_mem memory = { NULL, allocate, deallocate, allocate_zeroed, reallocate };
 	AUTO(nghttp2_session_callbacks_delp) nghttp2_session_callbacks *callbacks = NULL;
 	AUTO(nghttp2_option_delp) nghttp2_option *options = NULL;
 	if (nghttp2_session_callbacks_new(&callbacks) != 0 || nghttp2_option_new(&options) != 0)
@@ -300,8 +328,8 @@ static bool open_session(struct http2_side *side)
 	nghttp2_option_set_peer_max_concurrent_streams(options, 1);
 	nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_MAX_RESPONSE_HEAD);
 	if (side->role->faces_client)
-		return nghttp2_session_server_new2(&side->session, callbacks, side, options) == 0;
-	return nghttp2_session_client_new2(&side->session, callbacks, side, options) == 0;
+		return nghttp2_session_server_new3(&side->session, callbacks, side, options, &memory) == 0;
+	return nghttp2_session_client_new3(&side->session, callbacks, side, options, &memory) == 0;
 }
 
 bool http2_side_start(struct http2_side *side, const struct http2_role *role, struct link *link)

@@ -51,6 +51,7 @@ struct http2_side {
 	nghttp2_session *session;
 	struct list streams, drained;
 	size_t stream_count;
+	struct http2_stream *latest; /* to be looked up, as each field of a head asks again */
 	struct task pump;
 	unsigned continuations;
 	unsigned wasted_streams;

@@ -1,6 +1,8 @@
 /* One HTTP/2 stream's sending and flow control. */
 #include "proxy/http2_side.h"
 
+#include "common/recycle.h"
+
 #define OUTPUT_HIGH_WATER (256 * KIB)
 #define OUTPUT_LIMIT (256 * MIB)
 /* A distant server needs a large window, but a window is memory if the client stops reading. So a stream
@@ -24,7 +26,7 @@ static void check_budget(struct http2_stream *stream)
 
 struct http2_stream *http2_stream_new(struct http2_side *side)
 {
-	struct http2_stream *stream = malloc(sizeof *stream);
+	struct http2_stream *stream = recycle_alloc(sizeof *stream);
 	if (!stream)
 		return NULL;
 	*stream = (struct http2_stream){
@@ -44,10 +46,11 @@ void http2_stream_free(struct http2_stream *stream)
 	list_remove(&stream->member);
 	list_remove(&stream->drained);
 	stream->side->stream_count--;
+	stream->side->latest = NULL;
 	loop_return(stream->side->loop, &stream->output);
 	check_budget(stream);
 	arena_free(&stream->trailer_arena);
-	free(stream);
+	recycle_free(stream);
 }
 
 void http2_stream_reset(struct http2_stream *stream, uint32_t code)

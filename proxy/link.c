@@ -12,6 +12,8 @@
 #define BUFFER_LIMIT (256 * MIB)
 /* A write this large fills records by itself, so staging it would only copy it. */
 #define UNSTAGED_WRITE (8 * KIB)
+/* With this much gathered, waiting for more would save little. */
+#define WORTH_SENDING (64 * KIB)
 
 enum { STALLED_CLOSE_SECONDS = 300, LINGER_SECONDS = 5 };
 
@@ -377,9 +379,24 @@ bool link_start_tls(struct link *link, SSL *ssl)
 	return ssl && link_tls_attach(link);
 }
 
+static size_t output_len(const struct link *link)
+{
+	return buffer_len(&link->wire) + buffer_len(&link->staged);
+}
+
+static void flush_later(struct link *link)
+{
+	if (link->is_crowded)
+		task_cancel(&link->flush);
+	if (link->is_crowded && output_len(link) < WORTH_SENDING)
+		loop_postpone(loop_of(link), &link->flush);
+	else
+		loop_defer(loop_of(link), &link->flush);
+}
+
 struct buffer *link_output(struct link *link)
 {
-	loop_defer(loop_of(link), &link->flush);
+	flush_later(link);
 	return loop_borrow(loop_of(link), link->ssl ? &link->staged : &link->wire);
 }
 
@@ -390,7 +407,7 @@ void link_write(struct link *link, struct slice bytes)
 	if (link->ssl && bytes.len >= UNSTAGED_WRITE) {
 		encrypt_staged(link);
 		link_tls_encrypt(link, bytes);
-		loop_defer(loop_of(link), &link->flush);
+		flush_later(link);
 	} else {
 		buffer_add(link_output(link), bytes);
 	}
@@ -398,8 +415,7 @@ void link_write(struct link *link, struct slice bytes)
 
 bool link_is_congested(struct link *link)
 {
-	link->was_congested |=
-		link->blocked || buffer_len(&link->wire) + buffer_len(&link->staged) >= OUTPUT_HIGH_WATER;
+	link->was_congested |= link->blocked || output_len(link) >= OUTPUT_HIGH_WATER;
 	return link->was_congested;
 }
 

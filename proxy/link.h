@@ -49,6 +49,7 @@ struct link {
 	void *owner;
 	SSL *ssl;
 	uint64_t bytes_sent, bytes_received; /* on the wire */
+	bool is_crowded; /* with requests, so a small write waits a turn for others to join it */
 
 	struct link_group *group;
 	struct list member;

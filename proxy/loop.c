@@ -1,11 +1,14 @@
 #include "proxy/loop.h"
 
 #include "common/clock.h"
+#include "common/recycle.h"
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 
 #define TICK_MS 500
+#define PAUSE_NS 20000
 /* ASan must see a buffer being freed, and tests must be able to make the next one fail. */
 #ifdef __SANITIZE_ADDRESS__
 #define SPARE_BYTES 0
@@ -101,6 +104,7 @@ bool loop_init(struct loop *loop, struct error *err)
 {
 	*loop = (struct loop){ .mailbox_lock = PTHREAD_MUTEX_INITIALIZER, .pipe = { -1, -1 } };
 	list_init(&loop->tasks);
+	list_init(&loop->postponed);
 	list_init(&loop->deadlines);
 	list_init(&loop->mailbox);
 	loop->now_ms = clock_coarse_ms();
@@ -124,18 +128,38 @@ bool loop_init(struct loop *loop, struct error *err)
 	return true;
 }
 
+static void run_tasks(struct list *tasks)
+{
+	for (struct task *task; (task = LIST_FRONT(tasks, struct task, node));) {
+		task_cancel(task);
+		task->run(task);
+	}
+}
+
+static void take_turn(struct loop *loop, int flags)
+{
+	if (event_base_loop(loop->base, EVLOOP_ONCE | flags) < 0)
+		abort();
+	run_tasks(&loop->tasks);
+}
+
 void loop_run(struct loop *loop)
 {
-	for (;;) {
-		for (struct task *task; (task = LIST_FRONT(&loop->tasks, struct task, node));) {
-			task_cancel(task);
-			task->run(task);
+	/* The default slack is longer than the pause. */
+	prctl(PR_SET_TIMERSLACK, PAUSE_NS / 10);
+	recycle_begin();
+	run_tasks(&loop->tasks);
+	while (!loop->stopping || !list_is_empty(&loop->postponed)) {
+		if (list_is_empty(&loop->postponed)) {
+			take_turn(loop, 0);
+			continue;
 		}
-		if (loop->stopping)
-			return;
-		if (event_base_loop(loop->base, EVLOOP_ONCE) < 0)
-			abort();
+		nanosleep(&(struct timespec){ .tv_nsec = PAUSE_NS }, NULL);
+		take_turn(loop, EVLOOP_NONBLOCK);
+		run_tasks(&loop->postponed);
+		run_tasks(&loop->tasks);
 	}
+	recycle_end();
 }
 
 void loop_free(struct loop *loop)

@@ -32,7 +32,7 @@ struct deadline {
 struct loop {
 	struct event_base *base;
 	bool stopping;
-	struct list tasks, deadlines;
+	struct list tasks, postponed, deadlines;
 	struct event *tick;
 	uint64_t now_ms; /* as of the last tick */
 
@@ -62,6 +62,13 @@ static inline void loop_defer(struct loop *loop, struct task *task)
 {
 	if (!list_is_linked(&task->node))
 		list_append(&loop->tasks, &task->node);
+}
+
+/* Like loop_defer, but the task waits for one more turn, which follows a pause of some microseconds. */
+static inline void loop_postpone(struct loop *loop, struct task *task)
+{
+	if (!list_is_linked(&task->node))
+		list_append(&loop->postponed, &task->node);
 }
 
 static inline void task_cancel(struct task *task)

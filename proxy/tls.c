@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/ip.h"
+#include "common/recycle.h"
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
@@ -232,4 +233,25 @@ void tls_free(struct tls *tls)
 	SSL_CTX_free(tls->connecting);
 	X509_STORE_free(tls->roots);
 	free(tls);
+}
+
+static void *allocate(size_t size, UNUSED const char *file, UNUSED int line)
+{
+	return recycle_alloc(size);
+}
+
+static void *reallocate(void *block, size_t size, UNUSED const char *file, UNUSED int line)
+{
+	return realloc(block, size);
+}
+
+static void deallocate(void *block, UNUSED const char *file, UNUSED int line)
+{
+	recycle_free(block);
+}
+
+/* OpenSSL takes these only before its first allocation. It makes and drops a buffer for each record. */
+__attribute__((constructor)) static void recycle_library_memory(void)
+{
+	CRYPTO_set_mem_functions(allocate, reallocate, deallocate);
 }

@@ -5,12 +5,13 @@
 #include <errno.h>
 #include <sched.h>
 
-#define BATCH_SIZE (64 * KIB)
-#define BATCH_OVERDUE_SIZE (2 * BATCH_SIZE)
+/* Writing one holds up the next request, so batches are large enough for that to be rare. */
+#define BATCH_SIZE (256 * KIB)
+#define BATCH_OVERDUE_SIZE (BATCH_SIZE + 64 * KIB)
 /* Set aside at the start, so that what was allowed is logged even when memory has run out. */
-#define BATCH_RESERVE (8 * BATCH_SIZE)
+#define BATCH_RESERVE (3 * BATCH_SIZE)
 #define BATCH_LIMIT (64 * MIB)
-#define BATCH_MS 20
+#define BATCH_MS 40
 
 static bool time_batch(struct worker *worker)
 {
