@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -99,9 +100,17 @@ class Bed(contextlib.ExitStack):
         # Not through $OPENSSL_CONF, which would cost the clients their identity.
         seal.replace_file(directory, "/etc/ssl/openssl.cnf", OPENSSL_CONF)
         self.env = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "TOKEN": TOKEN}
+        self.proxy_env: dict[str, str] = {}
         dns = Dns()
         for name, address in ADDRESSES.items():
             dns.set(name, address)
+
+    def use_openssl(self, libraries: Path) -> None:
+        """For the proxies only, so that the load stays the same."""
+        copies = self.new_directory()
+        for name in ("libssl.so.3", "libcrypto.so.3"):
+            shutil.copy(libraries / name, copies)
+        self.proxy_env = {"LD_LIBRARY_PATH": str(copies), "OPENSSL_CONF": "/etc/ssl/openssl.cnf"}
 
     def new_directory(self, parent: Path | None = None) -> Path:
         """One that the ordinary user owns."""

@@ -12,6 +12,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from lab import seal
+
 from .bed import ADDRESSES, ORIGIN_H1, ORIGIN_H2, PEER, TOKEN, Bed, stop, wait_for_port, wait_until
 
 POLICY = """
@@ -157,7 +159,8 @@ def postern(bed: Bed, origin: str, rules: str = REST, name: str = "") -> Contend
     # What is relayed unread must carry the real token itself.
     token = ["--env", "TOKEN"] if rules == SKIP else ["--secret", f"TOKEN@{origin}"]
     shell = bed.spawn([bed.postern, "run", "--policy", policy, *token, "--upstream-ca", bed.ca.path, "--", "sh"],
-                      bed.proxy_cpu, contender.work, stderr=subprocess.STDOUT, HOME=str(contender.directory / "home"))
+                      bed.proxy_cpu, contender.work, seal.ORDINARY, subprocess.STDOUT,
+                      HOME=str(contender.directory / "home"), **bed.proxy_env)
     contender.attach(shell, shell)
     return contender
 
@@ -170,7 +173,7 @@ def peer(bed: Bed, name: str, origin: str, template: str, script: str, **setting
     (directory / "proxy.conf").write_text(template.format(
         peer=PEER, address=ADDRESSES[PEER], port=port, origin=origin, origin_address=ADDRESSES[origin], token=TOKEN,
         ca=bed.ca.path, certificate=bed.certificate, directory=directory, **settings))
-    proxy = bed.spawn(["sh", "-c", f"exec {script}"], bed.proxy_cpu, directory)
+    proxy = bed.spawn(["sh", "-c", f"exec {script}"], bed.proxy_cpu, directory, seal.ORDINARY, None, **bed.proxy_env)
     contender.attach(bed.spawn(["sh"], bed.load_cpu, contender.work, TOKEN="placeholder"), proxy)
     wait_for_port(PEER, port)
     return contender

@@ -3,9 +3,13 @@
 from collections.abc import Mapping, Sequence
 from statistics import median
 
+Samples = Mapping[str, Sequence[float]]
+measured: dict[str, Samples] = {}
 
-def table(title: str, samples: Mapping[str, Sequence[float]]) -> None:
+
+def table(title: str, samples: Samples) -> None:
     """Each name has a sample for each round. Ratios are taken within a round, where the noise was shared."""
+    measured[title] = samples
     ours = {name: values for name, values in samples.items() if name.startswith("Postern")}
     print(f"\n{title}")
     for name, values in samples.items():
