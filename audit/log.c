@@ -89,11 +89,14 @@ struct audit_log *audit_log_open(const struct audit_log_options *options, struct
 		.rotate_size = options->rotate_size,
 		.keep_size = options->keep_size,
 	};
-	if (!open_file(log, AT_FDCWD, options->path)) {
-		error_errno(err, "cannot write the log %s", options->path);
+	/* Not /dev/stdout, which cannot be opened if it is a socket or another user's pipe. */
+	if (options->path ? !open_file(log, AT_FDCWD, options->path)
+			  : (log->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) < 0) {
+		error_errno(err, "cannot write the log %s",
+			    options->path ? options->path : "to standard output");
 		return NULL;
 	}
-	if (!audit_version_check_file(log->fd, options->path, err))
+	if (options->path && !audit_version_check_file(log->fd, options->path, err))
 		return NULL;
 	if (log->is_regular && (options->rotate_size || options->may_reopen) &&
 	    !rotation_open(&log->rotation, options->path, err))
@@ -101,7 +104,7 @@ struct audit_log *audit_log_open(const struct audit_log_options *options, struct
 	check_space(log);
 	/* For the end of the file, which is read before each write. */
 	buffer_reserve(&log->end.unsealed, 2 * CHAIN_SEAL_LEN);
-	if (!log->failed)
+	if (options->path && !log->failed)
 		log->lineages = lineage_store_open(options->path, LINEAGE_STORE_LIMIT);
 	return MOVE(log);
 }

@@ -12,7 +12,7 @@ struct audit_log;
 struct lineage_store;
 
 struct audit_log_options {
-	const char *path;
+	const char *path;     /* NULL for standard output, which is treated as a pipe and keeps no lineage */
 	uint64_t rotate_size; /* a file this large gets a number (audit/rotation.h); 0 for never */
 	uint64_t keep_size; /* the oldest numbered files go when together they pass this; the newest stays */
 	bool may_reopen;
