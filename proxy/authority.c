@@ -79,8 +79,7 @@ static bool add_extension(X509 *certificate, X509 *issuer, int nid, const char *
 	return extension && X509_add_ext(certificate, extension, -1);
 }
 
-/* X509_set_pubkey loads every encoder and decoder, which would take a third of a sandbox's start. Only a
- * certificate that OpenSSL is to present needs that. */
+/* X509_set_pubkey loads every encoder and decoder, which would take a third of a sandbox's start. */
 static bool set_public_point(X509 *certificate, EVP_PKEY *key)
 {
 	uint8_t *point = NULL;
@@ -93,14 +92,14 @@ static bool set_public_point(X509 *certificate, EVP_PKEY *key)
 	return false;
 }
 
-static X509 *certificate_new(EVP_PKEY *key, bool is_presented, struct slice common_name)
+static X509 *certificate_new(EVP_PKEY *key, struct slice common_name)
 {
 	AUTO(X509_freep) X509 *certificate = X509_new();
 	AUTO(BN_clear_freep) BIGNUM *serial = BN_new();
 	if (!certificate || !serial || !X509_set_version(certificate, X509_VERSION_3) ||
 	    !BN_rand(serial, 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) ||
 	    !BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) ||
-	    !(is_presented ? X509_set_pubkey(certificate, key) : set_public_point(certificate, key)) ||
+	    !set_public_point(certificate, key) ||
 	    !X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName, MBSTRING_ASC,
 					common_name.at, (int)size_min(common_name.len, MAX_COMMON_NAME), -1,
 					0) ||
@@ -117,8 +116,7 @@ static bool sign(const struct authority *authority, X509 *certificate)
 
 static bool make_root(struct authority *authority)
 {
-	X509 *root = authority->certificate =
-		certificate_new(authority->key, false, SLICE("Postern sandbox CA"));
+	X509 *root = authority->certificate = certificate_new(authority->key, SLICE("Postern sandbox CA"));
 	return root && ASN1_TIME_set_string_X509(X509_getm_notBefore(root), "20000101000000Z") &&
 	       ASN1_TIME_set_string_X509(X509_getm_notAfter(root), "22000101000000Z") &&
 	       add_extension(root, root, NID_basic_constraints, "critical,CA:TRUE,pathlen:0") &&
@@ -148,7 +146,7 @@ static X509 *make_leaf(struct authority *authority, const char *host)
 	if (!authority->leaf_key)
 		authority->leaf_key = EVP_EC_gen(SN_X9_62_prime256v1);
 	X509 *root = authority->certificate;
-	AUTO(X509_freep) X509 *leaf = certificate_new(authority->leaf_key, true, slice_of_string(host));
+	AUTO(X509_freep) X509 *leaf = certificate_new(authority->leaf_key, slice_of_string(host));
 	if (!leaf || !X509_gmtime_adj(X509_getm_notBefore(leaf), -DAY) ||
 	    !X509_gmtime_adj(X509_getm_notAfter(leaf), LEAF_LIFETIME) || !add_alternative_name(leaf, host) ||
 	    !add_extension(leaf, root, NID_basic_constraints, "critical,CA:FALSE") ||
@@ -157,7 +155,8 @@ static X509 *make_leaf(struct authority *authority, const char *host)
 	    !add_extension(leaf, root, NID_authority_key_identifier, "keyid:always") ||
 	    !sign(authority, leaf))
 		return NULL;
-	return MOVE(leaf);
+	/* Only a certificate that was decoded keeps its encoding, which each handshake needs twice. */
+	return X509_dup(leaf);
 }
 
 static void forget_leaves(struct authority *authority)
