@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/inner_sandbox.h"
 #include "cli/launcher.h"
+#include "cli/run_remote.h"
 #include "cli/serve_files.h"
 #include "proxy/client.h"
 #include "sandbox-setup/streams.h"
@@ -46,7 +47,9 @@ static bool run(struct run_options *options, struct job *job, int *status, struc
 {
 	AUTO(proxy_client_freep) struct proxy_client *proxy = NULL;
 	if ((options->daemon && !(proxy = launcher_reach_daemon(options, err))) ||
-	    !wallet_gather(options->wallet, options->bundle, err) || !launcher_settle_policy(options, err))
+	    (options->remote.targets.count && !(proxy = run_remote_reach(options, err))) ||
+	    !wallet_gather(options->wallet, options->bundle, err) || !launcher_settle_policy(options, err) ||
+	    !run_remote_check_view(options, err))
 		return false;
 	inner_sandbox_warn(options);
 	/* The proxy and init get ready side by side. The log exists from here on, so it can be hidden. */

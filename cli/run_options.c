@@ -1,12 +1,14 @@
 #include "cli/run_options.h"
 
 #include "cli/presets.h"
+#include "cli/run_remote.h"
 #include "common/units.h"
+#include "proxy/control.h"
 
 #include <stdio.h>
 #include <sys/random.h>
 
-enum { MAX_NAME_LEN = 63, RECONNECT_SECONDS = 60 };
+enum { RECONNECT_SECONDS = 60 };
 
 bool run_options_append(struct run_options *options, struct policy_strings *list, const char *item,
 			struct error *err)
@@ -183,18 +185,14 @@ static bool prepare_review(struct run_options *options, struct error *err)
 	return !boundary || run_options_append(options, &options->request.inputs, boundary, err);
 }
 
-/* It becomes the name of a directory. */
 static bool take_name(struct run_options *options, const char *name, struct error *err)
 {
-	size_t len = 0;
-	while (ascii_is_alphanumeric((uint8_t)name[len]) || (len && name[len] && strchr("._-", name[len])))
-		len++;
-	if (name[len] || len > MAX_NAME_LEN)
+	if (!control_is_plain_name(name))
 		return error_invalid(
 			err,
 			"--name takes up to %d letters, digits, `.`, `_` and `-`, beginning with a "
 			"letter or digit, not `%s`",
-			MAX_NAME_LEN, name);
+			CONTROL_LONGEST_NAME, name);
 	options->request.name = name;
 	options->request.keep_home = true;
 	return true;
@@ -230,8 +228,17 @@ static const struct run_option {
 	{ "--upstream-proxy", "URL", take_upstream_proxy, false,
 	  "Leave through this proxy, or `none`; default: HTTPS_PROXY" },
 	{ "--daemon", "SOCKET", take_daemon, false, "Use the shared proxy of `postern serve`" },
+	{ "--remote", "HOST:PORT", run_remote_take_target, true,
+	  "Use a proxy there or at vsock:CID:PORT; it picks the policy" },
+	{ "--remote-cert", "FILE", run_remote_take_certificate, false,
+	  "The certificate that names this workload to it" },
+	{ "--remote-key", "FILE", run_remote_take_key, false, "That certificate's key" },
+	{ "--remote-ca", "FILE", run_remote_take_authorities, false,
+	  "Authorities of that proxy's certificate" },
+	{ "--remote-name", "NAME", run_remote_take_name, false,
+	  "The name in its certificate; default: HOST" },
 	{ "--reconnect", "TIME", take_reconnect, false,
-	  "Wait this long, frozen, if that is lost; default: 60s" },
+	  "Wait this long, frozen, if the proxy is lost; default: 60s" },
 	{ "--quarantine", "", take_quarantine, false,
 	  "Freeze the sandbox when the sentinel raises a finding" },
 	{ "--sentinel", "MODE", take_sentinel, false,
@@ -321,6 +328,9 @@ bool run_options_parse(struct run_options *options, char **argv, struct error *e
 	if (!*arguments)
 		return error_invalid(err, "name a command to run; see `postern run --help`");
 	options->request.command = (const char *const *)arguments;
+	for (size_t i = 0; i < COUNT_OF(table); i++)
+		if (seen[i] && !run_remote_admits(options, table[i].name, err))
+			return false;
 	return prepare_review(options, err) && presets_apply(options, err) &&
 	       (options->request.name || make_up_name(options, err));
 }

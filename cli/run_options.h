@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/client.h"
+#include "proxy/forwarder.h"
 #include "review/clerk.h"
 #include "sandbox-setup/sandbox.h"
 
@@ -15,6 +16,7 @@ struct run_options {
 	struct wallet *wallet;        /* not yet gathered */
 	struct proxy_options proxy;
 	const char *daemon;
+	struct remote_options remote;
 	unsigned reconnect_seconds;
 	json_t *labels;
 	bool quarantines;

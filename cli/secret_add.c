@@ -162,14 +162,18 @@ static bool read_arguments(struct addition *addition, int argc, char **argv, str
 	return true;
 }
 
+const char *secret_default_variable(const char *name, struct arena *arena)
+{
+	char *variable = arena_string(arena, slice_of_string(name));
+	for (char *letter = variable; letter && *letter; letter++)
+		*letter = *letter == '-' ? '_' : (char)toupper((unsigned char)*letter);
+	return variable;
+}
+
 static bool set_default_variable(struct addition *addition, struct error *err)
 {
-	char *variable = arena_string(&addition->arena, slice_of_string(addition->name));
-	if (!variable)
-		return error_memory(err);
-	for (char *letter = variable; *letter; letter++)
-		*letter = *letter == '-' ? '_' : (char)toupper((unsigned char)*letter);
-	return set_text(addition->settings, "variable", variable, err);
+	const char *variable = secret_default_variable(addition->name, &addition->arena);
+	return variable ? set_text(addition->settings, "variable", variable, err) : error_memory(err);
 }
 
 /* A profile's file is saved with the entry: a sandbox that can write the file must not steer the secret. */

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/serve_key.h"
 #include "cli/serve_porter.h"
+#include "cli/serve_remote.h"
 #include "credstore/secret.h"
 #include "credstore/store.h"
 #include "proxy/rendezvous.h"
@@ -62,6 +63,10 @@ static bool serve(struct serve_config *file, struct server_config *config, struc
 	if (!listen_for_peers(socket, config, err) || !serve_porter_start(file, socket, config, err) ||
 	    !serve_key_load(file, config->key, err) || !(config->log = open_log(file, err)))
 		return false;
+	AUTO(fd_closep) int listener = -1;
+	if (!serve_remote_listen(file, &listener, err))
+		return false;
+	config->remote_listener = listener < 0 ? NULL : &listener;
 	secret_wipe_variable(STORE_PASSPHRASE_VARIABLE);
 	/* As a container's first process, it inherits those that send notices. */
 	if (getpid() == 1)

@@ -75,6 +75,40 @@ static const struct conf_key explicit_keys[] = {
 static const struct conf_key grant_keys[] = {
 	{ CONF_KEY(struct serve_grant, users), &conf_strings, .help = "Users who may use it" },
 	{ CONF_KEY(struct serve_grant, groups), &conf_strings, .help = "Groups that may use it" },
+	{ CONF_KEY(struct serve_grant, file), &conf_string,
+	  .help = "Holds its value, in place of the store" },
+	{ CONF_KEY(struct serve_grant, files), CONF_MAP_OF(&conf_string),
+	  .help = "The same for each field of its profile" },
+	{ CONF_KEY(struct serve_grant, hosts), &conf_strings, .help = "Where a file's value may go" },
+	{ CONF_KEY(struct serve_grant, profile), &conf_string, .help = "Or the profile that says so" },
+	{ CONF_KEY(struct serve_grant, variable), &conf_string,
+	  .help = "Holds its placeholder, without a profile" },
+	{ CONF_KEY(struct serve_grant, programs), &conf_strings,
+	  .help = "The only ones that may use a file's value" },
+	{ 0 },
+};
+
+static const struct conf_key workload_keys[] = {
+	{ CONF_KEY(struct serve_workload, policy), &conf_string, .help = "Its policy", .required = true },
+	{ CONF_KEY(struct serve_workload, providers), &conf_strings, .help = "Credentials to attach" },
+	{ CONF_KEY(struct serve_workload, identity), &conf_string,
+	  .help = "The name in its certificates, if not its own" },
+	{ CONF_KEY(struct serve_workload, sandboxes), COUNT, .help = "How many it may have on this proxy" },
+	{ CONF_KEY(struct serve_workload, ask), &conf_flag, .help = "Hold what no rule allows for review" },
+	{ CONF_KEY(struct serve_workload, labels), CONF_MAP_OF(&conf_string), .help = "For every record" },
+	{ 0 },
+};
+
+static const struct conf_key remote_keys[] = {
+	{ CONF_KEY(struct serve_remote, listen), &conf_string, .help = "PORT, IP:PORT or vsock:PORT",
+	  .required = true },
+	{ CONF_KEY(struct serve_remote, certificate), &conf_string, .help = "The proxy's, with its chain",
+	  .required = true },
+	{ CONF_KEY(struct serve_remote, key), &conf_string, .help = "Its key", .required = true },
+	{ CONF_KEY(struct serve_remote, client_ca), &conf_string,
+	  .help = "Authorities of the workloads' certificates", .required = true },
+	{ CONF_KEY(struct serve_remote, workloads), CONF_MAP_OF(RECORD(struct serve_workload, workload_keys)),
+	  .help = "By name" },
 	{ 0 },
 };
 
@@ -122,8 +156,10 @@ static const struct conf_key keys[] = {
 	  .help = "A corporate proxy to go through" },
 	{ CONF_KEY(struct serve_config, explicit_proxy), RECORD(struct serve_explicit, explicit_keys),
 	  .help = "For clients that set HTTPS_PROXY" },
+	{ CONF_KEY(struct serve_config, remote), RECORD(struct serve_remote, remote_keys),
+	  .help = "For sandboxes on other machines" },
 	{ CONF_KEY(struct serve_config, credentials), CONF_MAP_OF(RECORD(struct serve_grant, grant_keys)),
-	  .help = "Stored credentials to grant, by name" },
+	  .help = "Credentials to grant, by name" },
 	{ 0 },
 };
 
@@ -194,6 +230,7 @@ void serve_config_report_unchangeable(const struct serve_config *running, const 
 		{ "review", slice_equal(running->review.listen, now->review.listen) &&
 				    slice_equal(running->review.instance, now->review.instance) },
 		{ "workers", running->workers == now->workers },
+		{ "remote.listen", slice_equal(running->remote.listen, now->remote.listen) },
 		{ "explicit_proxy.listen",
 		  slice_equal(running->explicit_proxy.listen, now->explicit_proxy.listen) },
 	};

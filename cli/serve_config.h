@@ -35,7 +35,24 @@ struct serve_explicit {
 
 struct serve_grant {
 	const struct conf_node *node;
-	struct conf_list users, groups; /* of struct slice */
+	struct conf_list users, groups, hosts, programs; /* of struct slice */
+	struct slice file, profile, variable;
+	struct conf_map files; /* of struct slice */
+};
+
+struct serve_workload {
+	const struct conf_node *node;
+	struct slice policy, identity;
+	struct conf_list providers; /* of struct slice */
+	struct conf_map labels;     /* of struct slice */
+	int64_t sandboxes;
+	bool ask;
+};
+
+struct serve_remote {
+	const struct conf_node *node;
+	struct slice listen, certificate, key, client_ca;
+	struct conf_map workloads; /* of struct serve_workload */
 };
 
 struct serve_review_keys {
@@ -63,6 +80,7 @@ struct serve_config {
 	struct serve_review_keys review;
 	struct serve_gateway upstream_proxy;
 	struct serve_explicit explicit_proxy;
+	struct serve_remote remote;
 	struct conf_map credentials; /* of struct serve_grant */
 
 	struct arena arena;

@@ -1,6 +1,7 @@
 #include "cli/serve_files.h"
 
 #include "common/file.h"
+#include "credstore/profile.h"
 #include "review/notice.h"
 
 #include <dirent.h>
@@ -40,6 +41,14 @@ json_t *serve_files_list(struct serve_config *started, struct serve_config *now,
 	for (size_t i = 0; i < now->explicit_proxy.clients.count; i++)
 		is_whole = is_whole && add_path(hidden, serve_config_path(now, clients[i].password_file)) &&
 			   add_path(inputs, serve_config_path(now, clients[i].policy));
+	is_whole = is_whole && add_path(hidden, serve_config_path(now, now->remote.key)) &&
+		   add_path(inputs, serve_config_path(now, now->remote.certificate)) &&
+		   add_path(inputs, serve_config_path(now, now->remote.client_ca));
+	CONF_EACH (const struct serve_workload, workload, now->remote.workloads)
+		is_whole = is_whole && add_path(inputs, serve_config_path(now, workload->policy));
+	CONF_EACH (const struct serve_grant, grant, now->credentials)
+		if (grant->profile.len && profile_names_file((const char *)grant->profile.at))
+			is_whole = is_whole && add_path(inputs, serve_config_path(now, grant->profile));
 	for (size_t i = 0; i < grants->count; i++) {
 		struct policy_strings sources = wallet_files(grants->lenders[i].wallet);
 		for (size_t j = 0; j < sources.count; j++)

@@ -32,6 +32,7 @@ static bool open_lender(struct serve_lender *lender, json_t *grant, struct error
 	json_t *order;
 	if (!bundle || !(lender->wallet = wallet_new()))
 		return error_memory(err);
+	wallet_replace_store(lender->wallet, json_object_get(grant, "entries"));
 	if (!wallet_add_provider(lender->wallet, lender->name, err) ||
 	    !serve_grants_gather(lender->wallet, bundle, err))
 		return false;

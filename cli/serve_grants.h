@@ -2,6 +2,7 @@
  * and the proxy. */
 #pragma once
 
+#include "cli/serve_config.h"
 #include "credstore/wallet.h"
 
 struct serve_lender {
@@ -15,6 +16,10 @@ struct serve_grants {
 	struct serve_lender *lenders;
 	size_t count;
 };
+
+/* Adds to the settings' "credentials" the "entries" of those that come from files, and the stored ones that
+ * only workloads name. */
+MUST_CHECK bool serve_grants_declare(struct serve_config *config, json_t *credentials, struct error *err);
 
 /* Completes the settings' "credentials" from the store. Free the result even after a failure. */
 MUST_CHECK bool serve_grants_open(struct serve_grants *grants, json_t *credentials, struct error *err);

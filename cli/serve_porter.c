@@ -3,6 +3,7 @@
 #include "cli/serve_files.h"
 #include "cli/serve_front.h"
 #include "cli/serve_grants.h"
+#include "cli/serve_remote.h"
 #include "cli/serve_review.h"
 #include "cli/serve_volumes.h"
 #include "common/clock.h"
@@ -74,8 +75,9 @@ static json_t *load(struct porter *porter, struct error *err)
 					? serve_config_settings(&config, err)
 					: NULL;
 	if (!settings || !check_settings(settings, err) ||
+	    !serve_grants_declare(&config, json_object_get(settings, "credentials"), err) ||
 	    !serve_grants_open(&grants, json_object_get(settings, "credentials"), err) ||
-	    !serve_front_listen(&config, NULL, err) ||
+	    !serve_remote_add(&config, settings, err) || !serve_front_listen(&config, NULL, err) ||
 	    !serve_front_prepare(&front, &config, porter->listener, porter->socket_path, err) ||
 	    !add_files(porter, &config, &grants, settings, err) || !add_canary(porter, settings, err))
 		return NULL;

@@ -184,11 +184,12 @@ static bool detach(int socket)
 	       prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
-static _Noreturn void serve(int socket)
+static _Noreturn void serve(int socket, json_t *entries)
 {
 	static struct service service;
 	json_t *request;
-	if (!detach(socket) || sem_init(&service.saved, 0, 0) != 0)
+	if (!detach(socket) || sem_init(&service.saved, 0, 0) != 0 ||
+	    (entries && !(service.store = store_in_memory(entries))))
 		_exit(EXIT_FAILURE);
 	while ((request = channel_receive(BROKER_SOCKET, 0)))
 		dispatch(&service, request);
@@ -200,14 +201,14 @@ static _Noreturn void serve(int socket)
 	_exit(EXIT_SUCCESS);
 }
 
-bool broker_start(struct broker *broker, struct error *err)
+bool broker_start(struct broker *broker, json_t *entries, struct error *err)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
 		return error_errno(err, "cannot start the process that reads the credential store");
 	pid_t pid = fork();
 	if (!pid)
-		serve(ends[1]);
+		serve(ends[1], entries);
 	close(ends[1]);
 	if (pid < 0) {
 		close(ends[0]);

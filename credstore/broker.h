@@ -12,8 +12,9 @@ struct broker {
 	int socket;
 };
 
-/* Call it before any thread starts. The broker ends when its socket is closed. */
-MUST_CHECK bool broker_start(struct broker *broker, struct error *err);
+/* Call it before any thread starts. The broker ends when its socket is closed. `entries`, unless NULL, take
+ * the place of the store. */
+MUST_CHECK bool broker_start(struct broker *broker, json_t *entries, struct error *err);
 
 /* The settings of a stored entry, with the "files" and "variables" that its sources read, or JSON's null.
  * The broker then serves it. NULL on failure. */

@@ -41,6 +41,7 @@ struct header {
 
 struct store {
 	char *path;
+	json_t *entries; /* in place of the file, if there is no path */
 	bool wants_passphrase;
 	pthread_mutex_t lock; /* for what follows */
 	struct keying keying; /* what `key` was made for */
@@ -213,8 +214,20 @@ static bool unseal(struct store *store, struct buffer *file, json_t **entries, s
 	return *entries || error_memory(err);
 }
 
+static json_t *read_memory(struct store *store, struct error *err)
+{
+	pthread_mutex_lock(&store->lock);
+	json_t *entries = json_deep_copy(store->entries);
+	pthread_mutex_unlock(&store->lock);
+	if (!entries)
+		error_memory(err);
+	return entries;
+}
+
 json_t *store_read(struct store *store, struct error *err)
 {
+	if (!store->path)
+		return read_memory(store, err);
 	AUTO(buffer_free) struct buffer file = buffer_for_secrets(MAX_STORE);
 	json_t *entries = NULL;
 	if (file_read(store->path, &file, err)) {
@@ -253,9 +266,21 @@ bool store_edit(struct store *store, store_editor *change, void *context, struct
 	if (!entries || !change(entries, context, err))
 		return false;
 	pthread_mutex_lock(&store->lock);
-	bool is_sealed = seal(store, entries, &file, err);
+	bool is_sealed = store->path && seal(store, entries, &file, err);
+	if (!store->path) {
+		secret_json_free(store->entries);
+		store->entries = MOVE(entries);
+	}
 	pthread_mutex_unlock(&store->lock);
-	return is_sealed && replace_file(store->path, buffer_slice(&file), err);
+	return !store->path || (is_sealed && replace_file(store->path, buffer_slice(&file), err));
+}
+
+struct store *store_in_memory(json_t *entries)
+{
+	struct store *store = malloc(sizeof *store);
+	if (store)
+		*store = (struct store){ .entries = json_incref(entries), .lock = PTHREAD_MUTEX_INITIALIZER };
+	return store;
 }
 
 struct store *store_open(bool wants_passphrase, struct error *err)
@@ -282,6 +307,7 @@ void store_free(struct store *store)
 		return;
 	explicit_bzero(store->key, sizeof store->key);
 	pthread_mutex_destroy(&store->lock);
+	secret_json_free(store->entries);
 	free(store->path);
 	free(store);
 }

@@ -22,6 +22,8 @@ bool store_is_name(const char *name);
  * exist is empty. It will have a passphrase if `wants_passphrase` or the variable is set, else the systemd
  * credential postern-store-key if there is one, else a key file. Any thread may use the result. */
 struct store *store_open(bool wants_passphrase, struct error *err);
+/* One that has only these entries, and no file. NULL when out of memory. */
+struct store *store_in_memory(json_t *entries);
 void store_free(struct store *store);
 DEFINE_CLEANUP(struct store *, store_free)
 

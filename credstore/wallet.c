@@ -30,6 +30,7 @@ struct wallet {
 	json_t *granted;
 	json_t *profiles; /* {NAME: TEXT} */
 	const json_t *offers;
+	json_t *entries; /* in place of the store; may be NULL */
 	struct arena arena;
 	struct held_value *held;
 	void *private_pages; /* a forked process finds them zeroed */
@@ -86,6 +87,11 @@ bool wallet_add_provider(struct wallet *wallet, const char *argument, struct err
 {
 	return json_object_set_new_nocheck(wallet->providers, argument, json_null()) == 0 ||
 	       error_memory(err);
+}
+
+void wallet_replace_store(struct wallet *wallet, json_t *entries)
+{
+	wallet->entries = entries;
 }
 
 void wallet_consider_offers(struct wallet *wallet, const json_t *offers)
@@ -279,9 +285,9 @@ static bool attach_stored(struct wallet *wallet, const char *name, const json_t 
 /* The settings of the stored entry, or JSON's null. NULL on failure. */
 static json_t *look_in_store(struct wallet *wallet, const char *name, struct error *err)
 {
-	if (!store_is_name(name) || !store_exists())
+	if (!store_is_name(name) || (!wallet->entries && !store_exists()))
 		return json_null();
-	return wallet->broker.pid || broker_start(&wallet->broker, err)
+	return wallet->broker.pid || broker_start(&wallet->broker, wallet->entries, err)
 		       ? broker_attach(&wallet->broker, name, err)
 		       : NULL;
 }

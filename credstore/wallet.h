@@ -15,6 +15,9 @@ MUST_CHECK bool wallet_add_secret(struct wallet *wallet, const char *argument, s
 /* The argument of `--provider`: a stored credential, a profile's id or a profile's file. */
 MUST_CHECK bool wallet_add_provider(struct wallet *wallet, const char *argument, struct error *err);
 
+/* Entries as store.h describes them, or NULL for the store. Borrowed until wallet_gather returns. */
+void wallet_replace_store(struct wallet *wallet, json_t *entries);
+
 /* What a shared proxy grants to this user, as {NAME: the text of a profile, or ""}. Borrowed. A provider is
  * sought there if the user's own store lacks it. */
 void wallet_consider_offers(struct wallet *wallet, const json_t *offers);

@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/table.h"
 #include "common/text.h"
+#include "policy/export.h"
 #include "policy/load.h"
 
 #include <limits.h>
@@ -57,6 +58,11 @@ bool policy_bundle_add_provider(struct policy_bundle *bundle, const char *name, 
 bool policy_bundle_add_allow(struct policy_bundle *bundle, const char *host_port, struct error *err)
 {
 	return policy_add_source(bundle->policy, SOURCE_ALLOW, SLICE_EMPTY, slice_of_string(host_port), err);
+}
+
+bool policy_bundle_add_export(struct policy_bundle *bundle, const json_t *exported, struct error *err)
+{
+	return policy_import_sources(bundle->policy, exported, err);
 }
 
 bool policy_strings_add(struct policy_strings *list, const char *string, struct arena *arena)
@@ -132,6 +138,27 @@ static bool note_entry(struct policy_bundle *bundle, const struct policy_entry *
 				endpoint->credentials.provider))
 			return false;
 	return true;
+}
+
+static bool note_stranger(struct policy_bundle *bundle, const struct policy_binary *binary)
+{
+	struct arena *arena = &bundle->policy->arena;
+	if (binary->glob || binary->is_any_program || table_get(&bundle->named, binary->path))
+		return true;
+	struct policy_binary *copy = arena_array(arena, 1, sizeof *copy);
+	return copy && arena_copy(arena, binary->path, &copy->path) && note_binary(bundle, copy, true);
+}
+
+bool policy_bundle_follow_links_of(struct policy_bundle *bundle, const json_t *exported, struct error *err)
+{
+	AUTO(policy_freep) struct policy *policy = policy_import(exported, err);
+	for (const struct policy_source *source = policy ? policy->sources : NULL; source;
+	     source = source->next)
+		CONF_EACH (struct policy_entry, entry, source->document.network_policies)
+			CONF_EACH (struct policy_binary, binary, entry->binaries)
+				if (!note_stranger(bundle, binary))
+					return error_memory(err);
+	return policy;
 }
 
 static bool note_sections(struct policy_sandbox *sandbox, const struct policy_document *document,

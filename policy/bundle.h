@@ -24,6 +24,9 @@ MUST_CHECK bool policy_bundle_add_preset(struct policy_bundle *bundle, const cha
  * entry _provider_NAME. */
 MUST_CHECK bool policy_bundle_add_provider(struct policy_bundle *bundle, const char *name,
 					   struct slice profile, struct error *err);
+/* Every source of a policy_bundle_export, but none of its links. */
+MUST_CHECK bool policy_bundle_add_export(struct policy_bundle *bundle, const json_t *exported,
+					 struct error *err);
 /* HOST, HOST:PORT or [IPV6]:PORT, for any program. The port defaults to 443. */
 MUST_CHECK bool policy_bundle_add_allow(struct policy_bundle *bundle, const char *host_port,
 					struct error *err);
@@ -35,6 +38,11 @@ void policy_bundle_set_root(struct policy_bundle *bundle, policy_link_follower *
 /* Call it once, after the last addition and before anything below. With `resolve_symlinks`, a binary's
  * glob-free path also stands for the file that it leads to now. */
 MUST_CHECK bool policy_bundle_finish(struct policy_bundle *bundle, bool resolve_symlinks, struct error *err);
+
+/* Adds to the links of a finished bundle's export those of another policy's programs. A path that it has
+ * seen before is not followed again, as the workload may have changed it since. */
+MUST_CHECK bool policy_bundle_follow_links_of(struct policy_bundle *bundle, const json_t *exported,
+					      struct error *err);
 
 /* What follows is borrowed from the bundle. */
 

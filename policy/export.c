@@ -51,14 +51,19 @@ static bool import_links(struct policy *policy, const json_t *links, struct erro
 	return true;
 }
 
+bool policy_import_sources(struct policy *policy, const json_t *exported, struct error *err)
+{
+	const json_t *sources = json_object_get(exported, "sources");
+	bool ok = json_is_array(sources) || error_invalid(err, "the exported policy has no sources");
+	for (size_t i = 0; ok && i < json_array_size(sources); i++)
+		ok = import_source(policy, json_array_get(sources, i), err);
+	return ok;
+}
+
 struct policy *policy_import(const json_t *exported, struct error *err)
 {
 	AUTO(policy_freep) struct policy *policy = policy_new();
-	const json_t *sources = json_object_get(exported, "sources");
-	bool ok = (policy || error_memory(err)) &&
-		  (json_is_array(sources) || error_invalid(err, "the exported policy has no sources"));
-	for (size_t i = 0; ok && i < json_array_size(sources); i++)
-		ok = import_source(policy, json_array_get(sources, i), err);
+	bool ok = (policy || error_memory(err)) && policy_import_sources(policy, exported, err);
 	return ok && import_links(policy, json_object_get(exported, "links"), err) &&
 			       policy_finish(policy, err)
 		       ? MOVE(policy)
@@ -85,6 +90,18 @@ json_t *policy_export_replace_files(const json_t *exported, const json_t *replac
 		    json_array_append(links, item) != 0)
 			return NULL;
 	return json_pack("{sO sO}", "sources", sources, "links", links);
+}
+
+json_t *policy_export_rebase(const json_t *base, json_t *links, const json_t *current)
+{
+	json_auto_t *sources = json_copy(json_object_get(base, "sources"));
+	size_t index;
+	json_t *source;
+	json_array_foreach (json_object_get(current, "sources"), index, source)
+		if (json_integer_value(json_array_get(source, 0)) == SOURCE_APPROVAL &&
+		    json_array_append(sources, source) != 0)
+			return NULL;
+	return json_pack("{sO sO*}", "sources", sources, "links", links);
 }
 
 json_t *export_bytes(struct slice bytes)

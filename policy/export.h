@@ -6,9 +6,16 @@
 
 enum { POLICY_HASH_SIZE = 2 * SHA256_SIZE + 1 };
 
+/* The first step of policy_import, for a policy that is not finished. */
+MUST_CHECK bool policy_import_sources(struct policy *policy, const json_t *exported, struct error *err);
+
 /* A new export: the sources of `replacement`, and those of `exported` that are not policy files. NULL if
  * either is malformed, or memory runs out. */
 json_t *policy_export_replace_files(const json_t *exported, const json_t *replacement);
+
+/* A new export: the sources of `base`, these `links`, and the approvals of `current`. The last two may be
+ * NULL. */
+json_t *policy_export_rebase(const json_t *base, json_t *links, const json_t *current);
 
 /* A new export, in which the rules that a reviewer has approved under `name` are the policy `text`; with an
  * empty one, none. NULL on failure. */

@@ -60,3 +60,7 @@ libpostern_a_SOURCES += proxy/desk.c proxy/desk.h proxy/docket.c proxy/docket.h 
 libpostern_a_SOURCES += proxy/model_tap.c proxy/model_tap.h
 libpostern_a_SOURCES += proxy/tracer.c proxy/tracer.h
 libpostern_a_SOURCES += proxy/standing.c proxy/standing.h
+libpostern_a_SOURCES += proxy/mux.c proxy/mux.h proxy/mux_stream.c proxy/mux_stream.h proxy/bridge.c proxy/bridge.h
+libpostern_a_SOURCES += proxy/remote_address.c proxy/remote_address.h proxy/remote_tls.c proxy/remote_tls.h
+libpostern_a_SOURCES += proxy/remote.c proxy/remote.h proxy/remote_session.c proxy/remote_session.h
+libpostern_a_SOURCES += proxy/dialer.c proxy/dialer.h proxy/forwarder.c proxy/forwarder.h proxy/relay.c proxy/relay.h

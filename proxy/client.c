@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "proxy/control.h"
+#include "proxy/dialer.h"
 #include "proxy/embedded.h"
 #include "proxy/rendezvous.h"
 
@@ -30,17 +31,28 @@ struct proxy_client {
 	uid_t proxy_uid;
 	/* The proxy's end of the supervisor's socket. Connections queue in it while there is no proxy. */
 	int handoff_socket;
-	int retry_timer;
+	int retry_fd; /* a timer, or a forwarder that is dialling */
 	unsigned window_seconds;
 	uint64_t lost_ms;
+
+	/* Only for a remote proxy */
+	struct dialer *dialer;
+	struct policy_bundle *bundle;
+	size_t links_told;
+	bool is_moving; /* its replica is draining, and still serves what is under way */
 };
+
+static bool is_shared(const struct proxy_client *client)
+{
+	return client->socket_path || client->dialer;
+}
 
 static struct proxy_client *client_new(struct error *err)
 {
 	struct proxy_client *client = malloc(sizeof *client);
 	if (client)
 		*client = (struct proxy_client){
-			.socket = -1, .child = -1, .handoff_socket = -1, .retry_timer = -1
+			.socket = -1, .child = -1, .handoff_socket = -1, .retry_fd = -1
 		};
 	else
 		error_memory(err);
@@ -79,6 +91,40 @@ struct proxy_client *proxy_client_connect(const char *socket_path, unsigned wind
 	return MOVE(client);
 }
 
+/* Takes over the forwarder that is dialling, and returns the proxy's welcome. */
+static json_t *greet_remote(struct proxy_client *client, struct error *err)
+{
+	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
+	client->socket = fd_move(&client->retry_fd);
+	json_auto_t *connected = control_await(client->socket, &fds, err);
+	return connected ? control_ask(client->socket, json_pack("{ss}", "type", "hello"), NULL, err) : NULL;
+}
+
+struct proxy_client *proxy_client_dial(const struct remote_options *options, unsigned window_seconds,
+				       struct policy_bundle *bundle, struct error *err)
+{
+	AUTO(proxy_client_freep) struct proxy_client *client = client_new(err);
+	if (!client || (!(client->dialer = dialer_new(options)) && !error_memory(err)))
+		return NULL;
+	client->window_seconds = window_seconds;
+	client->bundle = bundle;
+	return (client->retry_fd = dialer_dial(client->dialer, err)) >= 0 &&
+			       (client->welcome = greet_remote(client, err)) &&
+			       policy_bundle_add_export(bundle, json_object_get(client->welcome, "policy"),
+							err)
+		       ? MOVE(client)
+		       : NULL;
+}
+
+/* A remote proxy cannot see where the paths of the policy's programs lead. */
+static void add_links(struct proxy_client *client, json_t *message)
+{
+	json_auto_t *exported = policy_bundle_export(client->bundle);
+	json_t *links = json_object_get(exported, "links");
+	if (json_array_size(links) > client->links_told && json_object_set(message, "links", links) == 0)
+		client->links_told = json_array_size(links);
+}
+
 const json_t *proxy_client_files(const struct proxy_client *client)
 {
 	return json_object_get(client->welcome, "files");
@@ -106,9 +152,18 @@ static json_t *place_order(struct proxy_client *client, struct error *err)
 		client->grant ? json_object_get(client->grant, "granted") : wallet_granted(client->wallet);
 	if (json_object_set(request, "granted", granted) != 0)
 		json_decref(MOVE(request));
+	if (client->dialer) {
+		client->links_told = 0;
+		add_links(client, request);
+		json_object_del(request, "policy");
+		json_object_del(request, "review");
+	}
 	int broker = wallet_broker_socket(client->wallet);
 	const struct packet_fds fds = { { client->handoff_socket, broker }, broker >= 0 ? 2 : 1 };
-	return control_ask(client->socket, request, &fds, err);
+	json_t *grant = control_ask(client->socket, request, &fds, err);
+	if (grant && client->dialer)
+		dialer_succeed(client->dialer);
+	return grant;
 }
 
 bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *order,
@@ -129,11 +184,11 @@ bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *
 				  "started", (json_int_t)time(NULL), "revision", 1, "policy", order->policy,
 				  "labels", order->labels, "sentinel", "quarantine", order->quarantines,
 				  "required", order->requires_sentinel, "review", order->review);
-	client->hear = order->hear;
+	client->hear = client->dialer ? NULL : order->hear; /* its review is on the proxy's side */
 	client->hear_finding = order->hear_finding;
 	client->listener = order->listener;
 	client->grant = place_order(client, err);
-	if (!client->socket_path)
+	if (!is_shared(client))
 		fd_closep(&client->handoff_socket);
 	if (!client->grant)
 		return false;
@@ -147,7 +202,7 @@ bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *
 
 int proxy_client_fd(const struct proxy_client *client)
 {
-	return client->socket >= 0 ? client->socket : client->retry_timer;
+	return client->socket >= 0 ? client->socket : client->retry_fd;
 }
 
 static enum proxy_wish standing_wish(const struct proxy_client *client)
@@ -161,38 +216,77 @@ static enum proxy_wish abandon(struct proxy_client *client, const char *cause)
 {
 	report("the sandbox is stopped, because its proxy has not come back: %s", cause);
 	fd_closep(&client->socket);
-	fd_closep(&client->retry_timer);
+	fd_closep(&client->retry_fd);
 	return PROXY_ABANDON;
 }
 
-static enum proxy_wish lose_proxy(struct proxy_client *client)
+static enum proxy_wish wish_while_away(const struct proxy_client *client)
+{
+	return client->is_moving ? standing_wish(client) : client->must_stop ? PROXY_STOP : PROXY_FREEZE;
+}
+
+static enum proxy_wish dial_again(struct proxy_client *client)
+{
+	struct error err;
+	return (client->retry_fd = dialer_dial(client->dialer, &err)) < 0 ? abandon(client, err.cause)
+									  : wish_while_away(client);
+}
+
+static enum proxy_wish move_on(struct proxy_client *client)
+{
+	dialer_retire(client->dialer, fd_move(&client->socket));
+	client->is_moving = true;
+	return dial_again(client);
+}
+
+static void begin_waiting(struct proxy_client *client, const char *cause)
+{
+	report("the proxy was lost%s%s%s: the sandbox is frozen, and waits %u s for it", *cause ? " (" : "",
+	       cause, *cause ? ")" : "", client->window_seconds);
+	client->is_moving = false;
+	client->lost_ms = clock_coarse_ms();
+}
+
+static enum proxy_wish lose_proxy(struct proxy_client *client, const char *cause)
 {
 	fd_closep(&client->socket);
-	if (!client->socket_path) {
+	if (!is_shared(client)) {
 		report("the proxy was lost: the command goes on, but nothing more leaves the sandbox");
 		/* Nobody could resume it any more. */
 		return client->must_stop                       ? PROXY_STOP
 		       : standing_wish(client) == PROXY_FREEZE ? PROXY_ABANDON
 							       : PROXY_RUN;
 	}
-	report("the proxy was lost: the sandbox is frozen, and waits %u s for it", client->window_seconds);
+	begin_waiting(client, cause);
+	if (client->dialer)
+		return dial_again(client);
 	const struct timespec interval = { .tv_nsec = RETRY_MS * 1000000L };
-	client->lost_ms = clock_coarse_ms();
-	client->retry_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-	if (timerfd_settime(client->retry_timer, 0, &(struct itimerspec){ interval, interval }, NULL) != 0)
+	client->retry_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (timerfd_settime(client->retry_fd, 0, &(struct itimerspec){ interval, interval }, NULL) != 0)
 		return abandon(client, strerror(errno));
-	return client->must_stop ? PROXY_STOP : PROXY_FREEZE;
+	return wish_while_away(client);
+}
+
+static bool reconnect(struct proxy_client *client, struct error *err)
+{
+	if (client->dialer) {
+		json_auto_t *welcome = greet_remote(client, err);
+		return welcome &&
+		       policy_bundle_follow_links_of(client->bundle, json_object_get(welcome, "policy"), err);
+	}
+	uid_t uid;
+	uint64_t ticks;
+	if (read(client->retry_fd, &ticks, sizeof ticks) < 0)
+		return error_errno(err, "cannot read a timer");
+	/* Whoever has taken the socket's place is about to be sent the secrets. */
+	return connect_to_daemon(client, &uid, err) &&
+	       (uid == client->proxy_uid ||
+		error_invalid(err, "another user now listens on %s", client->socket_path));
 }
 
 static bool reopen(struct proxy_client *client, struct error *err)
 {
-	uid_t uid;
-	if (!connect_to_daemon(client, &uid, err))
-		return false;
-	/* Whoever has taken the socket's place is about to be sent the secrets. */
-	if (uid != client->proxy_uid)
-		return error_invalid(err, "another user now listens on %s", client->socket_path);
-	json_auto_t *grant = place_order(client, err);
+	json_auto_t *grant = reconnect(client, err) ? place_order(client, err) : NULL;
 	if (!grant)
 		return false;
 	/* The id derives from the same key as the CA and the placeholders. */
@@ -203,16 +297,19 @@ static bool reopen(struct proxy_client *client, struct error *err)
 static enum proxy_wish retry(struct proxy_client *client)
 {
 	struct error err;
-	uint64_t ticks;
-	if (read(client->retry_timer, &ticks, sizeof ticks) > 0 && reopen(client, &err)) {
-		report("the proxy is back");
-		fd_closep(&client->retry_timer);
+	if (reopen(client, &err)) {
+		if (!client->is_moving)
+			report("the proxy is back");
+		client->is_moving = false;
+		fd_closep(&client->retry_fd);
 		return standing_wish(client);
 	}
 	fd_closep(&client->socket);
-	if (clock_coarse_ms() - client->lost_ms >= 1000ULL * client->window_seconds)
+	if (client->is_moving && !dialer_has_old_channel(client->dialer))
+		begin_waiting(client, "");
+	if (!client->is_moving && clock_coarse_ms() - client->lost_ms >= 1000ULL * client->window_seconds)
 		return abandon(client, err.cause);
-	return client->must_stop ? PROXY_STOP : PROXY_FREEZE;
+	return client->dialer ? dial_again(client) : wish_while_away(client);
 }
 
 static void pass_on_finding(const struct proxy_client *client, json_t *finding)
@@ -235,9 +332,14 @@ static bool note_state(struct proxy_client *client, json_t *message)
 		client->hear(client->listener, json_object_get(message, "review"));
 	if (!control_is(message, "state"))
 		return false;
+	struct error err;
+	bool has_new_rules = control_number(message, "revision") != control_number(client->order, "revision");
 	for (size_t i = 0; i < COUNT_OF(kept); i++)
 		if (json_object_get(message, kept[i]))
 			json_object_set(client->order, kept[i], json_object_get(message, kept[i]));
+	if (client->dialer && has_new_rules &&
+	    !policy_bundle_follow_links_of(client->bundle, json_object_get(message, "policy"), &err))
+		report("%s", err.cause);
 	client->must_stop |= json_is_true(json_object_get(message, "stop"));
 	return true;
 }
@@ -252,16 +354,23 @@ enum proxy_wish proxy_client_attend(struct proxy_client *client)
 	client->owes_note = note_state(client, message);
 	if (client->owes_note)
 		return standing_wish(client);
+	if (client->dialer && control_is(message, "moving"))
+		return move_on(client);
 	/* A proxy that has drained leaves its summary so far. */
 	file_write_all(STDERR_FILENO, slice_of_string(control_text(message, "summary")));
-	return lose_proxy(client);
+	return lose_proxy(client, client->dialer ? control_text(message, "cause") : "");
 }
 
 void proxy_client_confirm(struct proxy_client *client)
 {
+	if (!client->owes_note)
+		return;
 	struct error err;
+	json_t *note = json_pack("{ss}", "type", "noted");
+	if (client->dialer)
+		add_links(client, note);
 	/* If this fails the proxy is lost, which its socket will show. */
-	if (client->owes_note && control_send(client->socket, json_pack("{ss}", "type", "noted"), NULL, &err))
+	if (control_send(client->socket, note, NULL, &err))
 		client->owes_note = false;
 }
 
@@ -278,7 +387,7 @@ bool proxy_client_follow(struct proxy_client *client)
 void proxy_client_stop_waiting(struct proxy_client *client)
 {
 	fd_closep(&client->handoff_socket);
-	fd_closep(&client->retry_timer);
+	fd_closep(&client->retry_fd);
 }
 
 bool proxy_client_close(struct proxy_client *client, struct error *err)
@@ -286,7 +395,7 @@ bool proxy_client_close(struct proxy_client *client, struct error *err)
 	if (client->socket < 0)
 		return true;
 	json_auto_t *answer = control_ask(client->socket, json_pack("{ss}", "type", "close"), NULL, err);
-	while (note_state(client, answer)) {
+	while (note_state(client, answer) || control_is(answer, "moving")) {
 		AUTO(packet_fds_close) struct packet_fds fds = { 0 };
 		json_decref(answer);
 		answer = control_await(client->socket, &fds, err);
@@ -306,6 +415,7 @@ void proxy_client_free(struct proxy_client *client)
 	shutdown(client->socket, SHUT_RDWR);
 	fd_closep(&client->socket);
 	proxy_client_stop_waiting(client);
+	dialer_free(client->dialer);
 	if (client->child > 0)
 		TEMP_FAILURE_RETRY(waitpid(client->child, NULL, 0));
 	json_decref(client->order);

@@ -5,6 +5,7 @@
 #include "credstore/wallet.h"
 
 struct proxy_client;
+struct remote_options;
 
 struct proxy_options {
 	const char *log_path;       /* appended to; NULL for the default log */
@@ -19,6 +20,11 @@ struct proxy_client *proxy_client_embed(const struct proxy_options *options, str
 /* If a shared proxy is lost, the sandbox waits `window_seconds` for it to come back. */
 struct proxy_client *proxy_client_connect(const char *socket_path, unsigned window_seconds,
 					  struct error *err);
+
+/* The same for a remote proxy, which picks the policy and adds it to the bundle. The bundle is to be finished
+ * before proxy_client_open. It and the options must outlive the client. */
+struct proxy_client *proxy_client_dial(const struct remote_options *options, unsigned window_seconds,
+				       struct policy_bundle *bundle, struct error *err);
 
 /* A shared proxy's files, which the sandbox must be kept from: {"hidden": [PATH...], "inputs": [PATH...]}. */
 const json_t *proxy_client_files(const struct proxy_client *client);

@@ -5,6 +5,7 @@
  *   hello                                            -> welcome {files, offers}
  *   open {name, seed, policy, ...} + handoff, broker -> ready {id, ca, environment, granted}
  *   close                                            -> closed {summary, review, cause if the log failed}
+ * A remote launcher (remote.h) is told its `policy` in `welcome`, and gives `links` in `open` and `noted`.
  * To a launcher, one at a time, each answered with `noted`:
  *   state {revision, policy, frozen, stop, finding, review}
  * From a command:
@@ -59,4 +60,15 @@ static inline bool control_is(const json_t *message, const char *type)
 static inline json_int_t control_number(const json_t *message, const char *key)
 {
 	return json_integer_value(json_object_get(message, key));
+}
+
+enum { CONTROL_LONGEST_NAME = 63 };
+
+/* Whether it can name a sandbox or a workload, and so a directory. */
+static inline bool control_is_plain_name(const char *name)
+{
+	size_t len = 0;
+	while (ascii_is_alphanumeric((uint8_t)name[len]) || (len && name[len] && strchr("._-", name[len])))
+		len++;
+	return len && !name[len] && len <= CONTROL_LONGEST_NAME;
 }

@@ -1,6 +1,7 @@
 #include "proxy/grants.h"
 
 #include "credstore/order.h"
+#include "proxy/remote.h"
 
 static json_t *all_grants(const struct server *server)
 {
@@ -11,6 +12,8 @@ static json_t *find_grant(const struct peer *peer, const char *name)
 {
 	json_t *grant = json_object_get(all_grants(peer->server), name), *user;
 	size_t index;
+	if (peer->remote)
+		return remote_client_may_use(peer->remote, name) ? grant : NULL;
 	json_array_foreach (json_object_get(grant, "users"), index, user)
 		if (json_integer_value(user) == peer->credentials.uid)
 			return grant;

@@ -27,7 +27,7 @@ static void report_loss(struct tenancy *tenancy, const char *cause)
 	report_end(&report);
 }
 
-static void take_news(struct tenancy *tenancy, struct slice packet)
+void intake_take_news(struct tenancy *tenancy, struct slice packet)
 {
 	AUTO(arena_free) struct arena arena = arena_with_limit(HANDOFF_MAX_SIZE);
 	struct handoff handoff;
@@ -48,11 +48,16 @@ static void take_news(struct tenancy *tenancy, struct slice packet)
 	report_end(&report);
 }
 
-static void admit(struct tenancy *tenancy, struct slice packet, int fd)
+void intake_take_connection(struct tenancy *tenancy, struct slice packet, struct stream *stream)
 {
 	struct error err;
-	if (!connection_accept(tenancy, packet, socket_stream_new(tenancy->worker->loop.base, fd), &err))
+	if (!connection_accept(tenancy, packet, stream, &err))
 		report_loss(tenancy, err.cause);
+}
+
+static void admit(struct tenancy *tenancy, struct slice packet, int fd)
+{
+	intake_take_connection(tenancy, packet, socket_stream_new(tenancy->worker->loop.base, fd));
 }
 
 static void on_arrival(struct task *task)
@@ -106,6 +111,6 @@ enum intake_result intake_receive(struct tenant *tenant)
 	else if (fds.count)
 		share_out(tenant, slice_of(space, (size_t)len), fd_move(&fds.fd[0]));
 	else
-		take_news(tenant->home, slice_of(space, (size_t)len));
+		intake_take_news(tenant->home, slice_of(space, (size_t)len));
 	return INTAKE_RECEIVED;
 }

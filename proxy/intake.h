@@ -7,3 +7,7 @@ enum intake_result { INTAKE_ENDED, INTAKE_EMPTY, INTAKE_RECEIVED };
 
 /* Takes one packet, if one is waiting. */
 enum intake_result intake_receive(struct tenant *tenant);
+
+/* For packets that came by another way. The first takes the stream, which may be NULL. */
+void intake_take_connection(struct tenancy *tenancy, struct slice packet, struct stream *stream);
+void intake_take_news(struct tenancy *tenancy, struct slice packet);

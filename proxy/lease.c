@@ -6,6 +6,7 @@
 #include "proxy/control.h"
 #include "proxy/grants.h"
 #include "proxy/quarantine.h"
+#include "proxy/remote.h"
 #include "proxy/standing.h"
 
 #include <openssl/hmac.h>
@@ -188,6 +189,10 @@ bool lease_reload(struct lease *lease, json_t *policy, struct error *err)
 
 bool lease_set_policy(struct lease *lease, const json_t *policy, struct error *err)
 {
+	/* The change would be lost when it moves to another replica. */
+	if (lease->remote)
+		return error_invalid(err, "%s is remote: change the policy of its workload, and reload",
+				     lease->tenant->name);
 	json_auto_t *merged = policy_export_replace_files(lease->policy, policy);
 	return (merged ? lease_reload(lease, merged, err)
 		       : error_invalid(err, "the new policy is damaged")) ||
@@ -198,7 +203,11 @@ void lease_adopt_settings(struct lease *lease)
 {
 	struct error err;
 	grants_review(lease);
-	if (lease_reload(lease, lease->policy, &err))
+	if (lease->is_closing)
+		return;
+	json_auto_t *policy = lease->remote ? remote_client_policy(lease->remote, lease->policy)
+					    : json_incref(lease->policy);
+	if (lease_reload(lease, policy, &err))
 		return;
 	/* It must not go on under a ceiling that has been lowered. */
 	report("froze %s, which cannot take the new configuration: %s", lease->tenant->name, err.cause);
@@ -214,6 +223,7 @@ static void lease_free(struct lease *lease)
 	json_decref(lease->details);
 	json_decref(lease->untold_finding);
 	json_decref(lease->granted);
+	remote_client_release(lease->remote);
 	free(lease);
 }
 
@@ -291,13 +301,15 @@ static bool check_order(const struct peer *launcher, json_t *order, struct error
 	return true;
 }
 
-/* The launcher's seed stays the same, so a proxy that has restarted derives the same key. The user's id is
- * part of it, so a seed is of no use to anyone else. */
+/* The launcher's seed stays the same, so a proxy that has restarted derives the same key. The user's id or
+ * the workload's name is part of it, so a seed is of no use to anyone else. */
 static bool derive_identity(struct lease *lease, const char *seed, uint8_t key[SHA256_SIZE])
 {
 	AUTO(buffer_free) struct buffer text = buffer_for_secrets(4 * KIB);
 	uint8_t digest[SHA256_SIZE];
-	if (!buffer_printf(&text, "%u %s", lease->uid, seed) ||
+	if (!(lease->remote
+		      ? buffer_printf(&text, "workload %s %s", remote_client_workload(lease->remote), seed)
+		      : buffer_printf(&text, "%u %s", lease->uid, seed)) ||
 	    !HMAC(EVP_sha256(), lease->server->config->key, SERVER_KEY_SIZE, buffer_slice(&text).at,
 		  buffer_len(&text), key, NULL) ||
 	    !EVP_Digest(key, SHA256_SIZE, digest, NULL, EVP_sha256(), NULL))
@@ -315,8 +327,11 @@ static json_t *make_details(const struct lease *lease, json_t *order)
 	if (server_is_shared(lease->server) &&
 	    json_object_set_new(labels, "uid", json_sprintf("%u", lease->uid)) != 0)
 		json_decref(MOVE(labels));
+	if (lease->remote &&
+	    json_object_set_new(labels, "workload", json_string(remote_client_workload(lease->remote))) != 0)
+		json_decref(MOVE(labels));
 	return json_pack("{ss sI sI so}", "command", control_text(order, "command"), "pid",
-			 (json_int_t)lease->launcher->credentials.pid, "started",
+			 (json_int_t)(lease->remote ? 0 : lease->launcher->credentials.pid), "started",
 			 control_number(order, "started"), "labels", labels);
 }
 
@@ -342,6 +357,7 @@ static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *f
 			.key = slice_of(key, sizeof key),
 			.handoff_socket = fd_move(&fds->fd[0]),
 			.broker_socket = fds->count > 1 ? fd_move(&fds->fd[1]) : -1,
+			.inlet = remote_client_inlet(lease->remote),
 			.adopted = &lease->adopted,
 			.owner = lease->uid,
 			.sentry = sentry_terms_import(json_object_get(order, "sentinel")),
@@ -357,7 +373,7 @@ static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *f
 
 bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, struct error *err)
 {
-	if (!fds->count)
+	if (!fds->count && !launcher->remote)
 		return error_invalid(err, "the order for a sandbox lacks its supervisor's socket");
 	for (size_t i = 0; i < fds->count; i++)
 		if (!packet_is_socket(fds->fd[i]))
@@ -371,6 +387,7 @@ bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, st
 	*lease = (struct lease){
 		.server = launcher->server,
 		.launcher = launcher,
+		.remote = remote_client_hold(launcher->remote),
 		.uid = launcher->credentials.uid,
 		.frozen = (enum frozen)size_min((size_t)control_number(order, "frozen"), FROZEN_BY_ADMIN),
 		.adopted.run = on_adopted,

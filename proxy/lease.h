@@ -12,7 +12,8 @@ enum frozen { NOT_FROZEN, FROZEN_BY_OWNER, FROZEN_BY_ADMIN };
 struct lease {
 	struct server *server;
 	struct list node;
-	struct peer *launcher; /* NULL once it has left */
+	struct peer *launcher;        /* NULL once it has left */
+	struct remote_client *remote; /* NULL unless it is remote; then `uid` is the proxy's own */
 	struct tenant *tenant;
 	uid_t uid;
 	char id[13];

@@ -4,6 +4,7 @@
 #include "proxy/control.h"
 #include "proxy/grants.h"
 #include "proxy/lease.h"
+#include "proxy/remote.h"
 #include "proxy/rendezvous.h"
 
 #include <errno.h>
@@ -12,6 +13,8 @@ enum { DEFAULT_SANDBOXES_PER_USER = 1024, SPARE_CONNECTIONS = 64, MOST_GROUPS = 
 
 bool peer_is_in_groups(const struct peer *peer, const json_t *ids)
 {
+	if (peer->remote)
+		return false;
 	gid_t groups[1 + MOST_GROUPS] = { peer->credentials.gid };
 	socklen_t size = MOST_GROUPS * sizeof *groups;
 	if (getsockopt(peer->socket, SOL_SOCKET, SO_PEERGROUPS, groups + 1, &size) != 0)
@@ -32,8 +35,8 @@ static bool is_in_groups(const struct peer *peer, const char *setting)
 
 bool peer_is_admin(const struct peer *peer)
 {
-	return peer->credentials.uid == 0 || peer->credentials.uid == geteuid() ||
-	       is_in_groups(peer, "admins");
+	return !peer->remote && (peer->credentials.uid == 0 || peer->credentials.uid == geteuid() ||
+				 is_in_groups(peer, "admins"));
 }
 
 bool peer_is_reviewer(const struct peer *peer)
@@ -61,7 +64,8 @@ static size_t count_users_peers(const struct peer *peer, bool launchers_only)
 	size_t count = 0;
 	LIST_EACH (node, &peer->server->peers) {
 		const struct peer *other = CONTAINER_OF(node, struct peer, node);
-		count += other->credentials.uid == peer->credentials.uid && (other->lease || !launchers_only);
+		count += !other->remote && other->credentials.uid == peer->credentials.uid &&
+			 (other->lease || !launchers_only);
 	}
 	return count;
 }
@@ -82,11 +86,14 @@ struct request {
 static bool on_hello(const struct request *request, UNUSED struct error *err)
 {
 	json_t *settings = request->peer->server->config->settings;
+	const struct remote_client *remote = request->peer->remote;
 	peer_answer(request->peer,
 		    json_pack("{ss sO* sO* sO* so}", "type", "welcome", "canary",
 			      json_object_get(settings, "canary"), "sentinel",
 			      json_object_get(settings, "sentinel"), "files",
-			      json_object_get(settings, "files"), "offers", grants_offered(request->peer)));
+			      remote ? NULL : json_object_get(settings, "files"),
+			      remote ? "policy" : "offers",
+			      remote ? remote_client_policy(remote, NULL) : grants_offered(request->peer)));
 	return true;
 }
 
@@ -98,10 +105,12 @@ static bool refuse_outsider(const struct peer *peer, struct error *err)
 static bool on_open(const struct request *request, struct error *err)
 {
 	struct peer *peer = request->peer;
-	if (!may_launch(peer))
+	if (!peer->remote && !may_launch(peer))
 		return refuse_outsider(peer, err);
 	if (peer->server->is_draining)
 		return error_invalid(err, "the proxy is shutting down");
+	if (peer->remote)
+		return remote_client_open(peer, request->message, err);
 	if (count_users_peers(peer, true) >= sandboxes_per_user(peer->server))
 		return error_limit(err, "you have reached the limit of %zu sandboxes on this proxy",
 				   sandboxes_per_user(peer->server));
@@ -110,6 +119,8 @@ static bool on_open(const struct request *request, struct error *err)
 
 static bool on_noted(const struct request *request, UNUSED struct error *err)
 {
+	if (request->peer->remote)
+		remote_client_relink(request->peer->lease, request->message);
 	lease_noted(request->peer->lease);
 	return true;
 }
@@ -230,20 +241,21 @@ static bool dispatch(const struct request *request, struct error *err)
 	static const struct {
 		const char *type;
 		bool (*serve)(const struct request *request, struct error *err);
-		bool is_from_launcher;
+		bool is_from_launcher, may_be_remote;
 	} requests[] = {
-		{ "hello", on_hello, false },   { "open", on_open, false },
-		{ "noted", on_noted, true },    { "close", on_close, true },
-		{ "list", on_list, false },     { "set_policy", on_steer, false },
-		{ "freeze", on_steer, false },  { "resume", on_steer, false },
-		{ "stop", on_steer, false },    { "events", on_events, false },
-		{ "review", on_review, false }, { "decide", on_decide, false },
-		{ "why", on_why, false },
+		{ "hello", on_hello, false, true },    { "open", on_open, false, true },
+		{ "noted", on_noted, true, true },     { "close", on_close, true, true },
+		{ "list", on_list, false, false },     { "set_policy", on_steer, false, false },
+		{ "freeze", on_steer, false, false },  { "resume", on_steer, false, false },
+		{ "stop", on_steer, false, false },    { "events", on_events, false, false },
+		{ "review", on_review, false, false }, { "decide", on_decide, false, false },
+		{ "why", on_why, false, false },
 	};
 	const struct peer *peer = request->peer;
 	for (size_t i = 0; i < COUNT_OF(requests) && !list_is_linked(&peer->waiting); i++)
 		if (control_is(request->message, requests[i].type) &&
-		    requests[i].is_from_launcher == !!peer->lease)
+		    requests[i].is_from_launcher == !!peer->lease &&
+		    (!peer->remote || requests[i].may_be_remote))
 			return requests[i].serve(request, err);
 	return error_invalid(err, "a control message is unknown or out of turn");
 }
@@ -256,9 +268,10 @@ static void on_message(UNUSED evutil_socket_t fd, UNUSED short events, void *arg
 	AUTO(wallet_order_freep) json_t *message = control_receive(peer->socket, &fds, &err);
 	if (!message && err.number == EAGAIN)
 		return;
-	if (!message || !dispatch(&(struct request){ peer, message, &fds }, &err))
+	bool is_served = message && dispatch(&(struct request){ peer, message, &fds }, &err);
+	if (!is_served)
 		peer_answer(peer, control_error(&err));
-	if (!message)
+	if (!message || (!is_served && peer->remote))
 		peer_free(peer);
 }
 
@@ -282,7 +295,7 @@ static bool check_stranger(const struct peer *peer, struct error *err)
 	return true;
 }
 
-void peer_admit(struct server *server, int socket, bool is_owner)
+static void admit(struct server *server, int socket, bool is_owner, struct remote_client *remote)
 {
 	struct peer *peer = malloc(sizeof *peer);
 	if (!peer) {
@@ -290,18 +303,30 @@ void peer_admit(struct server *server, int socket, bool is_owner)
 		server->loop.stopping |= is_owner;
 		return;
 	}
-	*peer = (struct peer){ .server = server, .socket = socket, .is_owner = is_owner };
+	*peer = (struct peer){
+		.server = server, .socket = socket, .is_owner = is_owner, .remote = remote_client_hold(remote)
+	};
 	list_append(&server->peers, &peer->node);
 	peer->event = event_new(server->loop.base, socket, EV_READ | EV_PERSIST, on_message, peer);
 	struct error err;
 	bool is_watched = peer->event && event_add(peer->event, NULL) == 0 &&
 			  rendezvous_peer(socket, &peer->credentials) &&
 			  evutil_make_socket_nonblocking(socket) == 0;
-	if (is_watched ? is_owner || check_stranger(peer, &err)
+	if (is_watched ? is_owner || remote || check_stranger(peer, &err)
 		       : error_errno(&err, "cannot take a connection"))
 		return;
 	peer_answer(peer, control_error(&err));
 	peer_free(peer);
+}
+
+void peer_admit(struct server *server, int socket, bool is_owner)
+{
+	admit(server, socket, is_owner, NULL);
+}
+
+void peer_admit_remote(struct server *server, int socket, struct remote_client *client)
+{
+	admit(server, socket, false, client);
 }
 
 void peer_free(struct peer *peer)
@@ -318,6 +343,7 @@ void peer_free(struct peer *peer)
 		event_free(peer->event);
 	close(peer->socket);
 	server->is_draining |= peer->is_owner;
+	remote_client_release(peer->remote);
 	free(peer);
 	server_check_end(server);
 }

@@ -4,6 +4,7 @@
 #include "proxy/server.h"
 
 struct lease;
+struct remote_client;
 
 struct peer {
 	struct server *server;
@@ -11,8 +12,9 @@ struct peer {
 	int socket;
 	struct event *event;
 	struct ucred credentials;
-	bool is_owner;       /* the launcher of an embedded proxy */
-	struct lease *lease; /* if it is a launcher */
+	bool is_owner;                /* the launcher of an embedded proxy */
+	struct lease *lease;          /* if it is a launcher */
+	struct remote_client *remote; /* if so, its credentials are the proxy's own, and grant nothing */
 
 	/* While it waits for a change to hold. */
 	struct list waiting;
@@ -21,6 +23,7 @@ struct peer {
 
 /* Takes the socket. */
 void peer_admit(struct server *server, int socket, bool is_owner);
+void peer_admit_remote(struct server *server, int socket, struct remote_client *client);
 void peer_free(struct peer *peer);
 
 /* Takes the message. A peer that does not read its answers is dropped, later. */

@@ -5,6 +5,7 @@
 #include "proxy/grants.h"
 #include "proxy/lease.h"
 #include "proxy/monitor.h"
+#include "proxy/remote.h"
 #include "proxy/standing.h"
 #include "sandbox-setup/proxy_confinement.h"
 
@@ -30,7 +31,7 @@ static void tell_porter(const struct server *server, const char *type)
 
 void server_check_end(struct server *server)
 {
-	if (server->is_draining && list_is_empty(&server->leases))
+	if (server->is_draining && list_is_empty(&server->leases) && !remote_has_clients(server->remote))
 		server->loop.stopping = true;
 }
 
@@ -68,6 +69,7 @@ static void on_terminate(UNUSED evutil_socket_t signal, UNUSED short events, voi
 			event_free(MOVE(server->listener_events[i]));
 		fd_closep(&server->config->listeners[i]);
 	}
+	remote_drain(server->remote);
 	event_add(server->drain_timer, &tick);
 	on_drain_tick(-1, 0, server);
 }
@@ -91,6 +93,8 @@ static bool adopt_settings(struct server *server, json_t *document, struct error
 	json_incref(document);
 	json_decref(server->config->settings);
 	server->config->settings = document;
+	if (!remote_adopt_settings(server->remote, err))
+		return false;
 	LIST_EACH (node, &server->leases)
 		lease_adopt_settings(CONTAINER_OF(node, struct lease, node));
 	return true;
@@ -189,6 +193,8 @@ static bool start(struct server *server, struct error *err)
 		       &(socklen_t){ sizeof server->network }) != 0)
 		return error_errno(err, "cannot tell network namespaces apart, which needs Linux 5.14");
 	return adopt_settings(server, config->settings, err) && start_monitor(server, err) &&
+	       (!config->remote_listener ||
+		(server->remote = remote_start(server, fd_move(config->remote_listener), err))) &&
 	       proxy_confinement_enter(audit_log_directory_fd(config->log), err) &&
 	       workforce_start(&server->workforce, config->worker_count, err) &&
 	       (watch_all(server) || error_memory(err));
@@ -207,6 +213,7 @@ static void stop(struct server *server)
 		peer_free(peer);
 	if (server->monitor)
 		monitor_stop(server->monitor);
+	remote_free(server->remote);
 	workforce_stop(&server->workforce);
 	free_events(server->listener_events, COUNT_OF(server->listener_events));
 	free_events(server->daemon_events, COUNT_OF(server->daemon_events));

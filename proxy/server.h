@@ -23,11 +23,12 @@ struct server_config {
 
 	/* Descriptors, or -1; the server takes them all. */
 	int listeners[SERVER_LISTENERS];
-	int launcher; /* the only one: the server ends when it leaves */
-	int porter;   /* see control.h */
-	int grants;   /* also to the porter, which answers for granted credentials */
-	int news;     /* to the porter, for its clerk; what it has no room for is dropped */
-	int notify;   /* systemd's */
+	int *remote_listener; /* may be NULL */
+	int launcher;         /* the only one: the server ends when it leaves */
+	int porter;           /* see control.h */
+	int grants;           /* also to the porter, which answers for granted credentials */
+	int news;             /* to the porter, for its clerk; what it has no room for is dropped */
+	int notify;           /* systemd's */
 };
 
 struct server {
@@ -36,6 +37,7 @@ struct server {
 	struct workforce workforce;
 	struct settings *settings;
 	struct monitor *monitor;
+	struct remote *remote;    /* NULL without a listener */
 	json_t *undone_approvals; /* standing.h */
 	struct list peers, leases;
 	uint64_t network; /* the cookie of its network namespace */

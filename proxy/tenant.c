@@ -21,6 +21,10 @@ static bool takes_connections(const struct tenant *tenant)
 /* If this fails the supervisor's packets are never read, and so nothing is allowed. */
 void tenant_watch_supervisor(struct tenant *tenant)
 {
+	if (tenant->inlet) {
+		tenant->inlet->attach(tenant->inlet, tenant->home);
+		return;
+	}
 	if (!tenant->handoff_event)
 		tenant->handoff_event = event_new(tenant->home->worker->loop.base, tenant->handoff_socket,
 						  EV_READ | EV_PERSIST, on_handoff, tenant);
@@ -63,7 +67,9 @@ static void on_close(struct task *task)
 	struct tenant *tenant = CONTAINER_OF(task, struct tenant, close);
 	if (tenant->handoff_event)
 		event_free(tenant->handoff_event);
-	if (takes_connections(tenant) && shutdown(tenant->handoff_socket, SHUT_RD) == 0)
+	if (tenant->inlet)
+		tenant->inlet->attach(tenant->inlet, NULL);
+	else if (takes_connections(tenant) && shutdown(tenant->handoff_socket, SHUT_RD) == 0)
 		while (intake_receive(tenant) == INTAKE_RECEIVED)
 			continue;
 	sentry_stop_listening(&tenant->sentry);
@@ -132,7 +138,9 @@ static void tenant_init(struct tenant *tenant, const struct workforce *workforce
 	tenant->workforce = workforce;
 	tenant->rulebook = rulebook_hold(terms->rulebook);
 	tenant->mode = terms->mode;
-	tenant->home = &tenant->tenancies[opened++ % workforce->count];
+	tenant->inlet = terms->inlet;
+	tenant->home = &tenant->tenancies[terms->inlet ? (size_t)(terms->inlet->worker - workforce->workers)
+						       : opened++ % workforce->count];
 	tenant->handoff_socket = fd_move(&terms->handoff_socket);
 	tenant->close.run = on_close;
 	tenant->adoption.run = on_adoption;

@@ -16,6 +16,13 @@ enum tenant_mode {
 	TENANT_DRAINING, /* what is under way goes on; new connections wait for the next proxy */
 };
 
+/* Where a remote sandbox's connections come from, in place of a supervisor's socket. */
+struct inlet {
+	struct worker *worker; /* which becomes the tenant's home */
+	/* On that worker: after each change, and with NULL when the tenant closes. */
+	void (*attach)(struct inlet *inlet, struct tenancy *home);
+};
+
 struct tenant {
 	const struct workforce *workforce;
 	char *name, *labels;
@@ -37,6 +44,7 @@ struct tenant {
 
 	/* The supervisor's packets are read on one worker, which keeps the connections while it can. */
 	struct tenancy *home;
+	struct inlet *inlet;
 	int handoff_socket;
 	struct event *handoff_event;
 	struct task close;
@@ -58,7 +66,8 @@ struct tenant_terms {
 	struct docket *docket;             /* outlives the tenant */
 	struct slice key;                  /* from which the CA and the placeholders derive */
 	int handoff_socket, broker_socket; /* taken, even on failure; the second may be -1 */
-	struct task *adopted;              /* runs whenever all changes so far hold on every worker */
+	struct inlet *inlet;  /* may be NULL; if not, there is neither socket, and it outlives the tenant */
+	struct task *adopted; /* runs whenever all changes so far hold on every worker */
 	struct sentry_terms sentry;
 	struct task *alarm; /* runs for each finding */
 };

@@ -187,6 +187,8 @@ static int add_rules(scmp_filter_ctx filter, bool rotates)
 	} allowed_uses[] = {
 		{ SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET) },
 		{ SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET6) },
+		/* Of this type, a pair can reach no other socket. */
+		{ SCMP_SYS(socketpair), SCMP_A1(SCMP_CMP_EQ, SOCK_SEQPACKET | SOCK_CLOEXEC) },
 		{ SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY) },
 		{ SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD) },
 		{ SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_EQ, FIONREAD) },
