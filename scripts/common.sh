@@ -54,6 +54,8 @@ build() (
 
 install_node_packages() (
 	cd "$root" || return
+	exec 9<tests/package-lock.json
+	flock 9
 	if [[ ! tests/node_modules/.package-lock.json -nt tests/package-lock.json ]]; then
 		# Only Claude Code needs its install script. The others would fetch headers to build optional add-ons.
 		npm ci --prefix tests --no-audit --no-fund --ignore-scripts
