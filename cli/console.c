@@ -6,6 +6,7 @@
 #include "proxy/control.h"
 #include "proxy/rendezvous.h"
 
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -72,6 +73,8 @@ static char *find_log(const char *daemon, struct error *err)
 
 static bool serve(struct console_options options, struct error *err)
 {
+	/* OpenSSL must not tidy up at exit, as an attendant may still be using it. */
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 	AUTO(freep) char *usual_log = NULL;
 	if (!options.log && !(options.log = usual_log = find_log(options.daemon, err)))
 		return false;

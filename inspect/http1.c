@@ -50,7 +50,7 @@ struct parsing {
 	struct http_fields *fields;
 	struct arena *arena;
 	struct slice name, value, data;
-	bool ended, chunks_ended;
+	bool ended, is_chunked, chunks_ended;
 };
 
 static struct parsing *parsing_of(llhttp_t *parser)
@@ -98,6 +98,8 @@ static int on_head_complete(llhttp_t *parser)
 {
 	parser->upgrade = 0;
 	parsing_of(parser)->ended = true;
+	/* llhttp 9 has forgotten this by the end of a head whose status allows no body. */
+	parsing_of(parser)->is_chunked = parser->flags & F_CHUNKED;
 	return HPE_OK;
 }
 
@@ -161,7 +163,7 @@ static bool parse_head(struct http1_reader *reader, struct slice head, struct ar
 		return error_invalid(err, "HTTP/1.0 has no Transfer-Encoding");
 	/* llhttp does not take "chunked" followed by a tab for chunked, and would hand the framing on as
 	 * data. */
-	if (message->body == HTTP_BODY_UNSIZED && !(reader->parser.flags & F_CHUNKED))
+	if (message->body == HTTP_BODY_UNSIZED && !parsing.is_chunked)
 		return error_invalid(err, "Transfer-Encoding is not just `chunked`");
 	reader->framing = message->body == HTTP_BODY_UNSIZED ? HTTP1_CHUNKED : HTTP1_COUNTED;
 	reader->remaining = message->length;
@@ -203,6 +205,9 @@ bool http1_parse_response(struct http1_reader *reader, struct slice head, bool a
 {
 	if (!arena_copy(arena, head, &head))
 		return error_memory(err);
+	/* llhttp 9.3 takes RTSP/1.0 and ICE/1.0 too. */
+	if (!slice_starts_with(head, SLICE("HTTP/")))
+		return error_invalid(err, "the message is neither HTTP/1.0 nor HTTP/1.1");
 	llhttp_init(&reader->parser, HTTP_RESPONSE, &callbacks);
 	if (!parse_head(reader, head, arena, message, err))
 		return false;

@@ -43,6 +43,7 @@ DEFINE_CLEANUP(EVP_PKEY_CTX *, EVP_PKEY_CTX_free)
 DEFINE_CLEANUP(OSSL_PARAM_BLD *, OSSL_PARAM_BLD_free)
 DEFINE_CLEANUP(OSSL_PARAM *, OSSL_PARAM_free)
 DEFINE_CLEANUP(X509 *, X509_free)
+DEFINE_CLEANUP(X509_NAME *, X509_NAME_free)
 DEFINE_CLEANUP(X509_EXTENSION *, X509_EXTENSION_free)
 DEFINE_CLEANUP(struct authority *, authority_free)
 
@@ -84,9 +85,10 @@ static bool set_public_point(X509 *certificate, EVP_PKEY *key)
 {
 	uint8_t *point = NULL;
 	size_t len = EVP_PKEY_get1_encoded_public_key(key, &point);
-	if (len &&
-	    X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate), OBJ_nid2obj(NID_X9_62_id_ecPublicKey),
-				   V_ASN1_OBJECT, OBJ_nid2obj(NID_X9_62_prime256v1), point, (int)len))
+	/* OpenSSL 4 returns it as const, but nothing else has seen this certificate yet. */
+	X509_PUBKEY *public = (X509_PUBKEY *)X509_get_X509_PUBKEY(certificate);
+	if (len && X509_PUBKEY_set0_param(public, OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
+					  OBJ_nid2obj(NID_X9_62_prime256v1), point, (int)len))
 		return true;
 	OPENSSL_free(point);
 	return false;
@@ -96,13 +98,14 @@ static X509 *certificate_new(EVP_PKEY *key, struct slice common_name)
 {
 	AUTO(X509_freep) X509 *certificate = X509_new();
 	AUTO(BN_clear_freep) BIGNUM *serial = BN_new();
-	if (!certificate || !serial || !X509_set_version(certificate, X509_VERSION_3) ||
+	AUTO(X509_NAME_freep) X509_NAME *subject = X509_NAME_new();
+	if (!certificate || !serial || !subject || !X509_set_version(certificate, X509_VERSION_3) ||
 	    !BN_rand(serial, 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) ||
 	    !BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) ||
 	    !set_public_point(certificate, key) ||
-	    !X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName, MBSTRING_ASC,
-					common_name.at, (int)size_min(common_name.len, MAX_COMMON_NAME), -1,
-					0) ||
+	    !X509_NAME_add_entry_by_NID(subject, NID_commonName, MBSTRING_ASC, common_name.at,
+					(int)size_min(common_name.len, MAX_COMMON_NAME), -1, 0) ||
+	    !X509_set_subject_name(certificate, subject) ||
 	    !add_extension(certificate, NULL, NID_subject_key_identifier, "hash"))
 		return NULL;
 	return MOVE(certificate);

@@ -58,8 +58,16 @@ bool link_tls_attach(struct link *link)
 	return true;
 }
 
+/* SSL_get_error blames a connection for whatever another has left in the thread's queue. */
+static void forget_errors(void)
+{
+	if (ERR_peek_error())
+		ERR_clear_error();
+}
+
 bool link_tls_shake(struct link *link, struct error *err)
 {
+	forget_errors();
 	int result = SSL_do_handshake(link->ssl);
 	link->handshaking = result != 1;
 	return result == 1 || SSL_get_error(link->ssl, result) == SSL_ERROR_WANT_READ ||
@@ -70,15 +78,18 @@ bool link_tls_decrypt(struct link *link, struct slice *plain, struct error *err)
 {
 	uint8_t *space = link->group->loop->plain;
 	*plain = slice_of(space, 0);
+	forget_errors();
 	while (link->incoming.len) {
 		size_t len;
 		if (SSL_read_ex(link->ssl, space + plain->len, LOOP_PLAIN_SIZE - plain->len, &len)) {
 			plain->len += len;
 			continue;
 		}
-		if (SSL_want_read(link->ssl))
-			continue;
-		link->input_ended = SSL_get_error(link->ssl, 0) == SSL_ERROR_ZERO_RETURN;
+		int result = SSL_get_error(link->ssl, 0);
+		/* With bytes left, the wish to read is an old one, and this call has failed. */
+		if (result == SSL_ERROR_WANT_READ && !link->incoming.len)
+			return true;
+		link->input_ended = result == SSL_ERROR_ZERO_RETURN;
 		return link->input_ended || tls_failure(link->ssl, err);
 	}
 	return true;
@@ -94,7 +105,7 @@ bool link_tls_check_end(const struct link *link, struct error *err)
 void link_tls_encrypt(struct link *link, struct slice plain)
 {
 	size_t len;
-	if (plain.len && !SSL_write_ex(link->ssl, plain.at, plain.len, &len)) {
+	if (plain.len && !link->wire.failed && !SSL_write_ex(link->ssl, plain.at, plain.len, &len)) {
 		ERR_clear_error();
 		link->wire.failed = true;
 	}
@@ -102,6 +113,7 @@ void link_tls_encrypt(struct link *link, struct slice plain)
 
 void link_tls_end_output(struct link *link)
 {
-	if (!(SSL_get_shutdown(link->ssl) & SSL_SENT_SHUTDOWN) && SSL_shutdown(link->ssl) < 0)
+	if (!link->wire.failed && !(SSL_get_shutdown(link->ssl) & SSL_SENT_SHUTDOWN) &&
+	    SSL_shutdown(link->ssl) < 0)
 		ERR_clear_error();
 }

@@ -100,6 +100,18 @@ void loop_return(struct loop *loop, struct buffer *buffer)
 	buffer_free(buffer);
 }
 
+DEFINE_CLEANUP(struct event_config *, event_config_free)
+
+/* Left to itself, libevent takes its choice from the environment, and settles for poll or select. */
+static struct event_base *base_new(void)
+{
+	AUTO(event_config_freep) struct event_config *config = event_config_new();
+	if (!config || event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV) < 0 ||
+	    event_config_require_features(config, EV_FEATURE_ET | EV_FEATURE_EARLY_CLOSE) < 0)
+		return NULL;
+	return event_base_new_with_config(config);
+}
+
 bool loop_init(struct loop *loop, struct error *err)
 {
 	*loop = (struct loop){ .mailbox_lock = PTHREAD_MUTEX_INITIALIZER, .pipe = { -1, -1 } };
@@ -116,9 +128,9 @@ bool loop_init(struct loop *loop, struct error *err)
 
 	loop->wire = malloc(LOOP_READ_SIZE);
 	loop->plain = malloc(LOOP_PLAIN_SIZE);
-	loop->base = event_base_new();
+	loop->base = base_new();
 	if (!loop->wire || !loop->plain || !loop->base)
-		return error_memory(err);
+		return error_errno(err, "cannot start an event loop");
 	loop->tick = event_new(loop->base, -1, EV_PERSIST, on_tick, loop);
 	loop->mailbox_event = event_new(loop->base, loop->mailbox_fd, EV_READ | EV_PERSIST, on_mail, loop);
 	struct timeval interval = milliseconds(TICK_MS);

@@ -69,11 +69,13 @@ static int on_alpn(SSL *ssl, const uint8_t **chosen, uint8_t *chosen_len, const 
 {
 	const struct tls_greeter *greeter = SSL_get_app_data(ssl);
 	struct slice http = TLS_ALPN_HTTP;
-	/* With nothing in common, OpenSSL picks the client's first. */
-	int result = SSL_select_next_proto((uint8_t **)chosen, chosen_len, http.at, (unsigned)http.len,
-					   offered, offered_len);
-	return result == OPENSSL_NPN_NEGOTIATED || greeter->any_protocol ? SSL_TLSEXT_ERR_OK
-									 : SSL_TLSEXT_ERR_NOACK;
+	if (SSL_select_next_proto((uint8_t **)chosen, chosen_len, http.at, (unsigned)http.len, offered,
+				  offered_len) == OPENSSL_NPN_NEGOTIATED)
+		return SSL_TLSEXT_ERR_OK;
+	/* The client's first. OpenSSL has refused a list that is empty or malformed. */
+	*chosen_len = offered[0];
+	*chosen = offered + 1;
+	return greeter->any_protocol ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
 }
 
 static SSL_CTX *context_new(const SSL_METHOD *method, const char *groups)
@@ -85,6 +87,10 @@ static SSL_CTX *context_new(const SSL_METHOD *method, const char *groups)
 		return NULL;
 	}
 	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+#ifdef SSL_OP_NO_RX_CERTIFICATE_COMPRESSION
+	/* A small message from an unverified peer could unpack to megabytes. */
+	SSL_CTX_set_options(context, SSL_OP_NO_RX_CERTIFICATE_COMPRESSION);
+#endif
 	SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
 	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
 	return context;
@@ -170,6 +176,7 @@ bool tls_peek(SSL *ssl, struct slice more)
 	if (!SSL_get_rbio(ssl))
 		SSL_set_bio(ssl, BIO_new(BIO_s_mem()), BIO_new(BIO_s_null()));
 	size_t len;
+	ERR_clear_error();
 	bool incomplete = SSL_get_rbio(ssl) && SSL_get_wbio(ssl) &&
 			  (!more.len || BIO_write_ex(SSL_get_rbio(ssl), more.at, more.len, &len)) &&
 			  SSL_get_error(ssl, SSL_do_handshake(ssl)) == SSL_ERROR_WANT_READ;
@@ -195,7 +202,8 @@ bool tls_read_roots(const char *path, struct buffer *roots, struct error *err)
 static bool add_roots(X509_STORE *store, struct slice pem, struct error *err)
 {
 	BIO *text = BIO_new_mem_buf(pem.at, (int)pem.len);
-	STACK_OF(X509_INFO) *items = text ? PEM_X509_INFO_read_bio(text, NULL, NULL, NULL) : NULL;
+	/* With no password, OpenSSL would ask for one at the terminal. */
+	STACK_OF(X509_INFO) *items = text ? PEM_X509_INFO_read_bio(text, NULL, NULL, "") : NULL;
 	int added = 0;
 	for (int i = 0; i < sk_X509_INFO_num(items); i++) {
 		X509 *certificate = sk_X509_INFO_value(items, i)->x509;

@@ -5,7 +5,6 @@
 #include "conf/emit.h"
 
 #include <errno.h>
-
 #include <pthread.h>
 #include <sqlite3.h>
 #include <sys/stat.h>
@@ -39,22 +38,31 @@ static bool load_sqlite(struct error *err)
 	return ok;
 }
 
+static bool add_row(sqlite3_stmt *statement, json_t *rows)
+{
+	const char *text = (const char *)sqlite.column_text(statement, 0);
+	return json_array_append_new(rows, json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)) == 0;
+}
+
 /* One statement. ?1 is `value`, as JSON. The first column of each row, which is JSON too, joins `rows`. */
 static bool run(struct review_store *store, const char *sql, const json_t *value, json_t *rows,
 		struct error *err)
 {
 	AUTO(freep) char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
+	if (value && !text)
+		return error_memory(err);
 	sqlite3_stmt *statement = NULL;
 	int result = sqlite.prepare_v2(store->database, sql, -1, &statement, NULL);
 	if (result == SQLITE_OK && value)
 		result = sqlite.bind_text(statement, 1, text, -1, SQLITE_STATIC);
 	if (result == SQLITE_OK)
-		while ((result = sqlite.step(statement)) == SQLITE_ROW)
-			json_array_append_new(rows, json_loads((const char *)sqlite.column_text(statement, 0),
-							       JSON_DECODE_ANY, NULL));
-	bool ok = result == SQLITE_DONE ||
-		  error_invalid(err, "cannot use review.db in Postern's state directory: %s",
-				sqlite.errmsg(store->database));
+		while ((result = sqlite.step(statement)) == SQLITE_ROW && add_row(statement, rows))
+			continue;
+	/* No row may be passed over: it could be the one that undoes an approval. */
+	bool ok =
+		result == SQLITE_DONE ||
+		error_invalid(err, "cannot use review.db in Postern's state directory: %s",
+			      result == SQLITE_ROW ? "a row cannot be read" : sqlite.errmsg(store->database));
 	sqlite.finalize(statement);
 	return ok;
 }
@@ -112,17 +120,16 @@ static bool open_database(struct review_store *store, bool creates, struct error
 	if (sqlite.open_v2(path, &store->database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&
 	    sqlite.busy_timeout(store->database, BUSY_MS) == SQLITE_OK)
 		return true;
+	error_invalid(err, "cannot open the database %s: %s", path, sqlite.errmsg(store->database));
 	review_store_close(store);
-	return error_invalid(err, "cannot open the database %s", path);
+	return false;
 }
 
 static bool begin_writing(struct review_store *store, struct error *err)
 {
 	json_int_t version;
-	return open_database(store, true, err) &&
-	       run(store, "PRAGMA synchronous = NORMAL", NULL, NULL, err) &&
-	       run(store, "BEGIN IMMEDIATE", NULL, NULL, err) && read_version(store, &version, err) &&
-	       (version || create_tables(store, err));
+	return open_database(store, true, err) && run(store, "BEGIN IMMEDIATE", NULL, NULL, err) &&
+	       read_version(store, &version, err) && (version || create_tables(store, err));
 }
 
 static json_t *read_rows(struct review_store *store, const char *sql, struct error *err)

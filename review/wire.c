@@ -116,7 +116,7 @@ json_t *wire_receive(SSL *wire, struct error *err)
 	AUTO(freep) char *text = len <= MAX_WIRE_MESSAGE ? malloc(len + 1) : NULL;
 	if (text && !read_all(wire, text, len, err))
 		return NULL;
-	json_t *message = text ? json_loadb(text, len, 0, NULL) : NULL;
+	json_t *message = text ? json_loadb(text, len, JSON_ALLOW_NUL, NULL) : NULL;
 	if (!message)
 		error_invalid(err, "a message is too large, or is not JSON");
 	return message;

@@ -55,6 +55,22 @@ def test_the_review_database_keeps_suggestions_and_decisions(state, review):
     assert len(review.lines("list")) == 2
 
 
+def change_rows(state, statement):
+    with contextlib.closing(sqlite3.connect(state / "review.db")) as database, database:
+        database.execute(statement)
+
+
+def test_a_suggestion_that_holds_a_nul_is_still_listed(state, review):
+    change_rows(state, r"""UPDATE suggestions SET item = '{"sample": "a\u0000b", ' || substr(item, 2)""")
+    assert review.only()["summary"] == "DELETE /items/a"
+
+
+def test_a_damaged_decision_is_not_passed_over(postern, state):
+    change_rows(state, "UPDATE decisions SET item = substr(item, 2)")
+    result = postern.cli("review", "history")
+    assert result.status and "review.db" in result.stderr and "a row cannot be read" in result.stderr
+
+
 def test_a_shared_proxys_files_stay_protected(postern, state):
     postern.write("hidden.key", "made up")
     ceiling = postern.write("ceiling.yaml", "kept")

@@ -206,3 +206,9 @@ def test_paths_may_hold_any_byte(postern):
     script = f"""name=$(printf 'a\\377\\n: b') && mkdir "$name" && cd "$name" && cp /bin/echo "$name" &&
         HOME=$PWD/home && mkdir home && {postern.binary} run --log "log$name" "./$name" text"""
     assert postern.outside(script).ok() == "text\n"
+
+
+def test_variables_meant_for_another_programs_libevent_do_not_stop_the_proxy(postern, net):
+    net.https("api.test")
+    env = {"EVENT_NOEPOLL": "1", "EVENT_NOPOLL": "1"}
+    assert postern.run("curl -sS https://api.test/", allow="api.test", env=env).ok() == "ok"

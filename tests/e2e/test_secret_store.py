@@ -72,7 +72,7 @@ def test_bad_addition_says_why(postern, options, value, cause):
 
 
 TYPIST = """
-import os, pty, sys
+import contextlib, os, pty, sys, termios, time
 pid, terminal = pty.fork()
 if not pid:
     os.execv(sys.argv[1], sys.argv[1:])
@@ -80,9 +80,14 @@ for answer in sys.stdin:
     shown = b""
     while not shown.endswith(b": "):
         shown += os.read(terminal, 1)
+    while termios.tcgetattr(terminal)[3] & termios.ECHO:
+        time.sleep(0.001)
     os.write(terminal, answer.encode())
     print(shown.decode(), os.read(terminal, 1).decode())
-sys.exit(os.waitpid(pid, 0)[1])
+with contextlib.suppress(OSError):
+    while rest := os.read(terminal, 4096):
+        os.write(1, rest)
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 """
 
 
@@ -95,6 +100,12 @@ def test_terminal_prompts_show_neither_the_value_nor_the_passphrase(postern, key
     assert not (postern.state / "secrets/key").exists()
     assert "the passphrase is wrong" in postern.cli("secret", "list", env={"POSTERN_PASSPHRASE": "guess"}).stderr
     assert "needs a passphrase" in postern.cli("secret", "list").stderr
+
+
+def test_a_value_that_the_terminal_cuts_short_is_not_stored(postern):
+    shown = postern.outside(["/usr/bin/python3", "-c", TYPIST, postern.binary, "secret", "add", "T"],
+                            input="x" * 5000 + "\n").stdout
+    assert "a terminal takes at most 4094 bytes" in shown and not listed(postern)
 
 
 def test_key_can_be_a_systemd_credential(postern, keys):
