@@ -121,8 +121,10 @@ static struct outcome find_address(struct names *names, const struct query *quer
 	bool loopback = slice_equal(query->name, SLICE("localhost")) ||
 			slice_ends_with(query->name, SLICE(".localhost"));
 	if (!loopback && !names_assign(names, query->name, &addresses))
-		return refuse(refusal, ns_r_servfail, "dns_name_limit",
-			      "the sandbox has looked up more names than there are addresses for");
+		return names_are_used_up(names)
+			       ? refuse(refusal, ns_r_servfail, "dns_name_limit",
+					"the sandbox has looked up more names than there are addresses for")
+			       : refuse(refusal, ns_r_servfail, "out_of_memory", "out of memory");
 	return (struct outcome){ ns_r_noerror, true, query->type == ns_t_a ? addresses.v4 : addresses.v6 };
 }
 

@@ -140,6 +140,11 @@ static const struct entry *add_entry(struct names *names, struct slice host)
 	return entry;
 }
 
+bool names_are_used_up(const struct names *names)
+{
+	return names->next >= names->end;
+}
+
 bool names_assign(struct names *names, struct slice host, struct name_addresses *addresses)
 {
 	const struct entry *entry = table_get(&names->by_host, host);

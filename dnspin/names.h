@@ -29,6 +29,8 @@ DEFINE_CLEANUP(struct names *, names_free)
 
 /* `host` passes names_is_host. False when there is no room for another name. */
 MUST_CHECK bool names_assign(struct names *names, struct slice host, struct name_addresses *addresses);
+/* After that has failed: whether it was for want of addresses, and not of memory. */
+bool names_are_used_up(const struct names *names);
 
 /* The name that a dialled address stands for, or the empty slice if it is only itself. */
 struct slice names_dialled(struct names *names, const struct ip *address);

@@ -6,6 +6,7 @@
 #include <sys/select.h>
 
 #include <ares.h>
+#include <errno.h>
 
 enum {
 	MAX_NAMES = 16384,
@@ -37,17 +38,22 @@ struct resolver {
 	struct event *timer;
 	ares_channel channel;
 	bool channel_is_suspect; /* its servers did not answer, so the system may have new ones */
+	bool has_unwatched_socket;
 	struct list sockets;
 	struct table names;
 	struct list answered; /* oldest first */
 	size_t pending_count;
 };
 
+/* After each call into c-ares. A query that cannot be watched or timed would keep its lookups waiting. */
 static void set_timer(struct resolver *resolver)
 {
 	struct timeval wait;
-	if (ares_timeout(resolver->channel, NULL, &wait))
-		event_add(resolver->timer, &wait);
+	if (resolver->has_unwatched_socket ||
+	    (ares_timeout(resolver->channel, NULL, &wait) && event_add(resolver->timer, &wait) != 0)) {
+		resolver->has_unwatched_socket = false;
+		ares_cancel(resolver->channel);
+	}
 }
 
 static void on_event(evutil_socket_t fd, short events, void *argument)
@@ -55,12 +61,12 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
 	struct resolver *resolver = argument;
 	if (!resolver->channel)
 		return;
+	errno = 0;
 	ares_process_fd(resolver->channel, events & EV_READ ? fd : ARES_SOCKET_BAD,
 			events & EV_WRITE ? fd : ARES_SOCKET_BAD);
 	set_timer(resolver);
 }
 
-/* A socket that cannot be watched only makes its query time out. */
 static void on_socket_state(void *argument, ares_socket_t fd, int readable, int writable)
 {
 	struct resolver *resolver = argument;
@@ -74,13 +80,17 @@ static void on_socket_state(void *argument, ares_socket_t fd, int readable, int 
 	}
 	short events = (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0);
 	struct watched_socket *socket = events ? malloc(sizeof *socket) : NULL;
-	if (socket &&
-	    (socket->event = event_new(resolver->base, fd, events | EV_PERSIST, on_event, resolver))) {
-		event_add(socket->event, NULL);
+	struct event *event =
+		socket ? event_new(resolver->base, fd, events | EV_PERSIST, on_event, resolver) : NULL;
+	if (event && event_add(event, NULL) == 0) {
+		*socket = (struct watched_socket){ .event = event };
 		list_append(&resolver->sockets, &socket->node);
-	} else {
-		free(socket);
+		return;
 	}
+	resolver->has_unwatched_socket |= events != 0;
+	if (event)
+		event_free(event);
+	free(socket);
 }
 
 static int open_channel(struct resolver *resolver)
@@ -135,18 +145,31 @@ static void forget(struct name *name)
 	free(name);
 }
 
-static void fail_lookup(struct lookup *lookup, struct slice name, const char *cause)
+static void fail_lookup(struct lookup *lookup, struct slice name, struct error err)
+{
+	error_prefix(&err, "cannot resolve %.*s", SLICE_ARGS(name));
+	lookup->done(lookup, NULL, &err);
+}
+
+/* c-ares has no status for a socket or a file that it could not open, but leaves errno. */
+static struct error describe_failure(int status)
 {
 	struct error err;
-	error_invalid(&err, "cannot resolve %.*s: %s", SLICE_ARGS(name), cause);
-	lookup->done(lookup, NULL, &err);
+	if (status == ARES_ENOMEM || status == ARES_ECANCELLED || errno == ENOMEM)
+		error_memory(&err);
+	else if (errno == EMFILE || errno == ENFILE)
+		error_errno(&err, "the proxy has no descriptors left");
+	else
+		error_invalid(&err, "%s", ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status));
+	return err;
 }
 
 static void on_answer(void *argument, int status, UNUSED int timeouts, struct ares_addrinfo *answer)
 {
 	struct name *name = argument;
 	struct resolver *resolver = name->resolver;
-	name->expires_ms = clock_coarse_ms() + 1000ULL * FAILURE_TTL;
+	const struct error failure = describe_failure(status);
+	name->expires_ms = failure.kind == ERROR_INVALID ? clock_coarse_ms() + 1000ULL * FAILURE_TTL : 0;
 	if (answer) {
 		keep_answer(name, answer);
 		ares_freeaddrinfo(answer);
@@ -159,8 +182,7 @@ static void on_answer(void *argument, int status, UNUSED int timeouts, struct ar
 		if (name->addresses.count)
 			lookup->done(lookup, &name->addresses, NULL);
 		else
-			fail_lookup(lookup, slice_of(name->text, name->len),
-				    ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status));
+			fail_lookup(lookup, slice_of(name->text, name->len), failure);
 	}
 	name->is_pending = false;
 	resolver->pending_count--;
@@ -188,11 +210,14 @@ static struct name *add_name(struct resolver *resolver, struct slice text)
 
 static void query(struct resolver *resolver, struct slice text, struct lookup *lookup)
 {
+	errno = 0;
 	int status = open_channel(resolver);
 	struct name *name = status == ARES_SUCCESS ? add_name(resolver, text) : NULL;
 	if (!name) {
-		fail_lookup(lookup, text,
-			    status == ARES_SUCCESS ? "too many names at once" : ares_strerror(status));
+		struct error err = describe_failure(status == ARES_SUCCESS ? ARES_ENOMEM : status);
+		if (resolver->pending_count == MAX_NAMES)
+			error_limit(&err, "the limit of %d names at once is reached", MAX_NAMES);
+		fail_lookup(lookup, text, err);
 		return;
 	}
 	name->is_pending = true;
@@ -213,7 +238,7 @@ void resolver_lookup(struct resolver *resolver, struct slice text, enum lookup_n
 	} else if (is_fresh && name->addresses.count) {
 		lookup->done(lookup, &name->addresses, NULL);
 	} else if (is_fresh && need == LOOKUP_OPTIONAL) {
-		fail_lookup(lookup, text, "it failed a moment ago");
+		fail_lookup(lookup, text, (struct error){ ERROR_INVALID, .cause = "it failed a moment ago" });
 	} else {
 		if (name)
 			forget(name);

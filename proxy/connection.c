@@ -150,10 +150,12 @@ static bool apply_limits(struct connection *connection)
 		connection_deny(connection, "connect", "rate_limited", TOO_FAST, limits->requests_per_second);
 		return false;
 	}
-	if (connection_is_allowed(connection) && !usage_admits_name(usage, limits, connection->host, now_ms))
-		connection_deny(connection, "connect", "too_many_names",
-				"the sandbox has reached its limit of %zu different hosts in a minute",
-				limits->names_per_minute);
+	struct error err;
+	if (connection_is_allowed(connection) &&
+	    !usage_admits_name(usage, limits, connection->host, now_ms, &err))
+		connection_deny(connection, "connect",
+				err.kind == ERROR_MEMORY ? "out_of_memory" : "too_many_names", "%s",
+				err.cause);
 	return true;
 }
 

@@ -92,9 +92,9 @@ void exchange_finish(struct exchange *exchange)
 static void on_deadline(struct deadline *deadline)
 {
 	struct exchange *exchange = CONTAINER_OF(deadline, struct exchange, deadline);
-	if (exchange->with_body) {
-		report_deny(&exchange->report, "http", "request_timeout",
-			    "the request's body stopped arriving");
+	if (exchange->with_body || !exchange->is_judged) {
+		report_deny(&exchange->report, "http", "request_timeout", "the request's %s stopped arriving",
+			    exchange->is_judged ? "body" : "head");
 		exchange_answer(exchange, DENIAL_MALFORMED, 408);
 	} else {
 		exchange_finish(exchange);
@@ -205,8 +205,8 @@ void exchange_malformed(struct leg *leg, const struct error *err)
 		exchange_answer(exchange, DENIAL_POLICY, 403);
 		return;
 	}
-	report_deny(report, "http", err->kind == ERROR_LIMIT ? "request_too_large" : "malformed_request",
-		    "%s", err->cause);
+	report_deny(report, "http", report_code(err, "request_too_large", "malformed_request"), "%s",
+		    err->cause);
 	exchange_answer(exchange, DENIAL_MALFORMED, err->kind == ERROR_LIMIT && !is_judged ? 431 : 400);
 }
 
@@ -233,8 +233,10 @@ void exchange_lost(struct leg *leg, enum leg_loss loss, const char *cause)
 bool exchange_begin(struct connection *connection, struct leg *client)
 {
 	struct exchange *exchange = recycle_alloc(sizeof *exchange);
-	if (!exchange)
+	if (!exchange) {
+		report_out_of_memory(connection);
 		return false;
+	}
 	memset(exchange, 0, offsetof(struct exchange, first_space));
 	exchange->connection = connection_hold(connection);
 	exchange->arena = arena_on(exchange->first_space, sizeof exchange->first_space, ARENA_LIMIT);

@@ -17,6 +17,9 @@
 #include "proxy/flow.h"
 #include "proxy/route.h"
 
+/* How long a request's head may take, from its first byte. */
+enum { EXCHANGE_HEAD_SECONDS = 60 };
+
 /* For a client's leg, when a request begins. It then parses into leg->head. False when out of memory. */
 MUST_CHECK bool exchange_begin(struct connection *connection, struct leg *client);
 

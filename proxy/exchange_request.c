@@ -268,6 +268,7 @@ static bool is_within_limits(struct exchange *exchange)
 void exchange_judge(struct exchange *exchange)
 {
 	exchange->is_judged = true;
+	deadline_clear(&exchange->deadline);
 	exchange->sent_target = exchange->request.head.target;
 	exchange->report.record.method = exchange->request.head.method;
 	tenancy_watch(exchange->connection->tenancy, &exchange->watcher, exchange_reload);

@@ -57,7 +57,11 @@ static void on_ended(struct link *link)
 
 static void on_deadline(struct deadline *deadline)
 {
-	hang_up(CONTAINER_OF(deadline, struct greeting, deadline), LINK_DROP);
+	struct greeting *greeting = CONTAINER_OF(deadline, struct greeting, deadline);
+	if (greeting->link->handshaking)
+		connection_deny(greeting->connection, "tls", "tls_handshake_failed",
+				"the TLS handshake took over %d seconds", GREETING_SECONDS);
+	hang_up(greeting, LINK_DROP);
 }
 
 /* The leaf bears the name that the client asked for, even a wrong one, or it could not read its denial. */

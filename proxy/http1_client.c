@@ -7,7 +7,6 @@
 #define SKIPPED_BODY (256 * KIB)
 
 enum {
-	HEAD_SECONDS = 60,
 	/* A client that has closed its side may still be reading, or may be gone. */
 	HALF_CLOSED_SECONDS = 10,
 };
@@ -123,7 +122,7 @@ static bool receive_head(struct http1_client *self, struct slice *in)
 	if (step != HTTP1_NEED_MORE)
 		begin_request(self, head, step == HTTP1_REJECT ? &err : NULL);
 	else if (in->len && !list_is_linked(&self->deadline.node))
-		deadline_set(self->side.link->group->loop, &self->deadline, HEAD_SECONDS);
+		deadline_set(self->side.link->group->loop, &self->deadline, EXCHANGE_HEAD_SECONDS);
 	return step != HTTP1_NEED_MORE;
 }
 
@@ -172,7 +171,8 @@ static void on_deadline(struct deadline *deadline)
 	if (!link)
 		return;
 	if (!link->input_ended) {
-		error_invalid(&err, "the request's head took over %d seconds to arrive", HEAD_SECONDS);
+		error_invalid(&err, "the request's head took over %d seconds to arrive",
+			      EXCHANGE_HEAD_SECONDS);
 		begin_request(self, SLICE_EMPTY, &err);
 	} else if (link->blocked || link->bytes_sent != self->bytes_sent_at_deadline) {
 		watch_half_closed(self);

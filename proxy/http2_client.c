@@ -48,7 +48,10 @@ static bool begin(struct http2_stream *stream)
 	if (connection->tenancy->is_draining)
 		nghttp2_submit_goaway(stream->side->session, NGHTTP2_FLAG_NONE, stream->id, NGHTTP2_NO_ERROR,
 				      NULL, 0);
-	return exchange_begin(connection, &stream->leg);
+	if (!exchange_begin(connection, &stream->leg))
+		return false;
+	exchange_set_patience(stream->leg.exchange, EXCHANGE_HEAD_SECONDS);
+	return true;
 }
 
 static void cut_off(struct http2_side *side, const char *cause)

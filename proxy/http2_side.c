@@ -258,7 +258,7 @@ static void on_data(struct link *link, struct slice *in)
 	ssize_t result = side->abandoned ? 0 : nghttp2_session_mem_recv(side->session, in->at, in->len);
 	*in = SLICE_EMPTY;
 	if (result < 0) {
-		if (!side->abandoned)
+		if (!side->abandoned || result == NGHTTP2_ERR_NOMEM)
 			side->abandoned = nghttp2_strerror((int)result);
 		if (side->role->cut_off)
 			side->role->cut_off(side, side->abandoned);

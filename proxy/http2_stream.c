@@ -158,8 +158,9 @@ void http2_stream_send_head(struct http2_stream *stream, const struct http_field
 
 void http2_stream_resume(struct http2_stream *stream)
 {
-	/* It fails harmlessly when the stream is not waiting for data. */
-	nghttp2_session_resume_data(stream->side->session, stream->id);
+	/* It also fails, harmlessly, when the stream is not waiting for data. */
+	if (nghttp2_session_resume_data(stream->side->session, stream->id) == NGHTTP2_ERR_NOMEM)
+		http2_side_abandon(stream->side, "out of memory");
 	wake(stream);
 }
 

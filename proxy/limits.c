@@ -26,24 +26,28 @@ bool usage_admits_request(struct usage *usage, const struct limits *limits, uint
 	return true;
 }
 
-static bool add_name(struct usage *usage, const struct limits *limits, struct slice name)
+static bool add_name(struct usage *usage, const struct limits *limits, struct slice name, struct error *err)
 {
-	char *copy = usage->names.count < limits->names_per_minute ? strndup((const char *)name.at, name.len)
-								   : NULL;
+	if (usage->names.count >= limits->names_per_minute)
+		return error_limit(err,
+				   "the sandbox has reached its limit of %zu different hosts in a minute",
+				   limits->names_per_minute);
+	char *copy = strndup((const char *)name.at, name.len);
 	if (copy && table_put(&usage->names, slice_of_string(copy), copy))
 		return true;
 	free(copy);
-	return false;
+	return error_memory(err);
 }
 
-bool usage_admits_name(struct usage *usage, const struct limits *limits, struct slice name, uint64_t now_ms)
+bool usage_admits_name(struct usage *usage, const struct limits *limits, struct slice name, uint64_t now_ms,
+		       struct error *err)
 {
 	pthread_mutex_lock(&usage->names_lock);
 	if (now_ms / 60000 > usage->names_minute) {
 		usage->names_minute = now_ms / 60000;
 		usage_free(usage);
 	}
-	bool admits = table_get(&usage->names, name) || add_name(usage, limits, name);
+	bool admits = table_get(&usage->names, name) || add_name(usage, limits, name, err);
 	pthread_mutex_unlock(&usage->names_lock);
 	return admits;
 }

@@ -35,4 +35,4 @@ void usage_free(struct usage *usage);
 /* Each counts one more, and says whether that is within the limit. */
 MUST_CHECK bool usage_admits_request(struct usage *usage, const struct limits *limits, uint64_t now_ms);
 MUST_CHECK bool usage_admits_name(struct usage *usage, const struct limits *limits, struct slice name,
-				  uint64_t now_ms);
+				  uint64_t now_ms, struct error *err);

@@ -141,7 +141,9 @@ static void take_in_tls(struct link *link, struct slice bytes)
 		offer(link, plain);
 	}
 	link->incoming = SLICE_EMPTY;
-	if (!ok)
+	if (!ok && link->wire.failed)
+		fail_for_memory(link);
+	else if (!ok)
 		fail(link, &err);
 }
 

@@ -68,7 +68,8 @@ static void on_resolved(struct lookup *lookup, const struct address_set *address
 	struct route *route = CONTAINER_OF(lookup, struct route, lookup);
 	bool has_gateway = gateway_of(route);
 	route_cancel(route);
-	if (!addresses && (!has_gateway || route->is_pinned)) {
+	/* The check is left to a gateway only if DNS has no answer, not if the proxy could not ask. */
+	if (!addresses && (!has_gateway || route->is_pinned || err->kind != ERROR_INVALID)) {
 		report_error(route->report, true, err->cause);
 		route->done(route, NULL);
 	} else if (addresses && !check_addresses(route->report, addresses)) {

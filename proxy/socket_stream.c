@@ -40,13 +40,18 @@ static void socket_end_output(struct stream *stream)
 	shutdown(stream->fd, SHUT_WR);
 }
 
+static void reset_on_close(int fd, bool resets)
+{
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ resets, 0 }, sizeof(struct linger));
+}
+
 static void socket_free(struct stream *stream, bool reset)
 {
 	struct socket_stream *self = CONTAINER_OF(stream, struct socket_stream, stream);
 	event_del(&self->readable);
 	event_del(&self->writable);
-	/* Without `reset` too: a socket that a supervisor set to linger would make close() wait. */
-	setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ reset, 0 }, sizeof(struct linger));
+	if (!reset)
+		reset_on_close(stream->fd, false);
 	close(stream->fd);
 	free(self);
 }
@@ -61,6 +66,9 @@ struct stream *socket_stream_new(struct event_base *base, int fd)
 {
 	static const struct stream_ops ops = { socket_receive, socket_send, socket_watch, socket_end_output,
 					       socket_free };
+	/* Should the proxy be killed, the peer must not take what it has for the whole. This also undoes any
+	 * lingering that a supervisor asked for, which would make close() wait. */
+	reset_on_close(fd, true);
 	struct socket_stream *self = malloc(sizeof *self);
 	if (!self) {
 		close(fd);

@@ -213,29 +213,38 @@ static bool tell(const json_t *sandboxes, json_t *decision, json_t *entry, struc
 	return ok;
 }
 
+#define NOT_IN_HISTORY "the decision holds, but is not in the history"
+
 static json_t *record(struct review *review, json_t *decision, const char *status, struct error *err)
 {
 	if (!review_store_decision(&review->store, decision, status, err)) {
-		error_prefix(err, "the decision holds, but is not in the history");
+		error_prefix(err, NOT_IN_HISTORY);
 		return NULL;
 	}
-	json_object_del(decision, "change");
 	return json_incref(decision);
 }
 
-/* All or nothing: what some sandboxes have taken is taken back. */
-static bool carry_out(const struct plan *plan, json_t *decision, json_t *entry, struct error *err)
+/* All or nothing: what was done is taken back. An approval that the history lacks could never be undone. */
+static json_t *carry_out(struct review *review, const struct plan *plan, json_t *decision, json_t *entry,
+			 struct error *err)
 {
-	if (tell(plan->sandboxes, decision, entry, err) &&
-	    (!*plan->file ||
-	     edit_write(plan->file, buffer_slice(&plan->before), buffer_slice(&plan->after), err)))
-		return true;
 	struct error ignored;
+	struct slice before = buffer_slice(&plan->before), after = buffer_slice(&plan->after);
+	bool is_lasting = strcmp(plan->scope, "once") != 0;
+	if (tell(plan->sandboxes, decision, entry, err) &&
+	    (!*plan->file || edit_write(plan->file, before, after, err))) {
+		if (review_store_decision(&review->store, decision, "approved", err)) {
+			json_object_del(decision, "change");
+			return json_incref(decision);
+		}
+		bool holds = !is_lasting || (*plan->file && !edit_write(plan->file, after, before, &ignored));
+		error_prefix(err, holds ? NOT_IN_HISTORY : "nothing is approved");
+	}
 	json_auto_t *undo = new_decision("undo", decision, json_text_at(decision, "suggestion"),
 					 plan->sandboxes, "it could not be completed");
-	if (strcmp(plan->scope, "once") != 0)
+	if (is_lasting)
 		tell(plan->sandboxes, undo, NULL, &ignored);
-	return false;
+	return NULL;
 }
 
 static const char *usual_scope(const struct queue *queue, const json_t *item, struct review_approval approval)
@@ -284,9 +293,7 @@ json_t *review_approve(struct review *review, const char *id, struct review_appr
 		json_object_set(decision, "entry", json_object_get(item, "entry"));
 	if (*plan.workload)
 		json_object_set_new(decision, "workload", json_string(plan.workload));
-	return carry_out(&plan, decision, json_object_get(item, "entry"), err)
-		       ? record(review, decision, "approved", err)
-		       : NULL;
+	return carry_out(review, &plan, decision, json_object_get(item, "entry"), err);
 }
 
 static json_t *refuse(struct review *review, const char *action, const char *id, const char *reason,

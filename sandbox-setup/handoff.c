@@ -8,6 +8,7 @@
 
 #include "common/wire.h"
 #include "dnspin/names.h"
+#include <errno.h>
 
 static void add_program(struct buffer *packet, const struct program *program)
 {
@@ -106,6 +107,9 @@ static bool take_handoff(struct slice *in, struct arena *arena, struct handoff *
 bool handoff_decode(struct slice packet, struct arena *arena, struct handoff *handoff, struct error *err)
 {
 	*handoff = (struct handoff){ 0 };
-	return (take_handoff(&packet, arena, handoff) && !packet.len) ||
-	       error_invalid(err, "a supervisor sent a malformed packet");
+	errno = 0;
+	if (take_handoff(&packet, arena, handoff) && !packet.len)
+		return true;
+	return errno == ENOMEM ? error_memory(err)
+			       : error_invalid(err, "a supervisor sent a malformed packet");
 }

@@ -6,6 +6,7 @@
 #include "sandbox-setup/notifier.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -17,7 +18,7 @@ struct supervisor {
 	pthread_t thread;
 	bool running, anonymous;
 	struct packet_fds capture;
-	int stop;
+	int stop, reserve;
 	struct event *on_stop, *on_pause_end, *on_connection[LISTENERS], *on_notifier, *on_heartbeat;
 	struct names *names;
 	struct outbox *outbox;
@@ -94,12 +95,25 @@ static bool accept_one(struct supervisor *supervisor, int listener)
 	return connection >= 0;
 }
 
+/* A connection needs its descriptor only until it is handed over, so one in reserve keeps them moving. */
+static bool accept_with_reserve(struct supervisor *supervisor, int listener)
+{
+	if (accept_one(supervisor, listener))
+		return true;
+	if (errno != EMFILE && errno != ENFILE)
+		return errno == EAGAIN || errno == ECONNABORTED;
+	fd_closep(&supervisor->reserve);
+	bool has_accepted = accept_one(supervisor, listener);
+	supervisor->reserve = fcntl(supervisor->stop, F_DUPFD_CLOEXEC, 0);
+	return has_accepted;
+}
+
 static void on_connection(int listener, UNUSED short what, void *context)
 {
 	struct supervisor *supervisor = context;
 	if (outbox_is_full(supervisor->outbox)) {
 		pause_accepting(supervisor);
-	} else if (!accept_one(supervisor, listener) && errno != EAGAIN && errno != ECONNABORTED) {
+	} else if (!accept_with_reserve(supervisor, listener)) {
 		/* Out of descriptors or memory */
 		pause_accepting(supervisor);
 		evtimer_add(supervisor->on_pause_end,
@@ -218,7 +232,8 @@ static bool start_serving(struct supervisor *supervisor, struct supervisor_confi
 {
 	supervisor->loop = new_loop();
 	supervisor->stop = eventfd(0, EFD_CLOEXEC);
-	if (!supervisor->loop || supervisor->stop < 0)
+	supervisor->reserve = fcntl(supervisor->stop, F_DUPFD_CLOEXEC, 0);
+	if (!supervisor->loop || supervisor->reserve < 0)
 		return false;
 	supervisor->on_stop = watch(supervisor, supervisor->stop, on_stop);
 	supervisor->on_pause_end = evtimer_new(supervisor->loop, on_pause_end, supervisor);
@@ -283,7 +298,7 @@ static bool start_thread(struct supervisor *supervisor, struct error *err)
 
 static bool start(struct supervisor *supervisor, struct supervisor_config *config, struct error *err)
 {
-	*supervisor = (struct supervisor){ .capture = config->capture, .stop = -1 };
+	*supervisor = (struct supervisor){ .capture = config->capture, .stop = -1, .reserve = -1 };
 	config->capture.count = 0;
 	tags_init(&supervisor->tags);
 	supervisor->names = names_new(config->ipv4_range, config->ipv6_range, err);
@@ -329,5 +344,6 @@ void supervisor_stop(struct supervisor *supervisor)
 		event_base_free(supervisor->loop);
 	packet_fds_close(&supervisor->capture);
 	fd_closep(&supervisor->stop);
+	fd_closep(&supervisor->reserve);
 	free(supervisor);
 }

@@ -4,7 +4,7 @@ import ipaddress
 import socket
 import struct
 import threading
-from collections.abc import Set as AbstractSet
+from collections.abc import Callable, Set as AbstractSet
 
 from .seal import NAMESERVER
 
@@ -25,6 +25,8 @@ class Dns:
     def __init__(self) -> None:
         self.queries: list[tuple[str, str]] = []  # The name, and "A", "AAAA" or a type's number.
         self.records: dict[str, tuple[list[bytes], int]] = {}
+        # For a name: what to make of each answer on its way. An empty one is not sent.
+        self.faults: dict[str, Callable[[bytes], bytes]] = {}
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._socket.bind((NAMESERVER, 53))
         threading.Thread(target=self._serve, daemon=True).start()
@@ -41,16 +43,18 @@ class Dns:
     def reset(self) -> None:
         self.queries.clear()
         self.records.clear()
+        self.faults.clear()
 
     def _serve(self) -> None:
         while True:
             packet, client = self._socket.recvfrom(4096)
             try:
-                self._socket.sendto(self._answer(packet), client)
+                if answer := self.faults.get(parse_question(packet)[0], bytes)(self.answer(packet)):
+                    self._socket.sendto(answer, client)
             except IndexError:
                 self.queries.append((repr(packet), "malformed"))
 
-    def _answer(self, packet: bytes) -> bytes:
+    def answer(self, packet: bytes) -> bytes:
         name, kind, end = parse_question(packet)
         self.queries.append((name, TYPES.get(kind, str(kind))))
         addresses, ttl = self.records.get(name, ([], 0))
