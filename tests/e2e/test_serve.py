@@ -155,7 +155,7 @@ def test_the_sample_configuration_loads_with_every_key_switched_on(postern, ca):
 @needs("systemd-analyze")
 def test_systemd_accepts_the_unit(postern):
     unit = (REPOSITORY / "deploy/postern.service").read_text().replace("/usr/local/bin/postern", str(postern.binary))
-    result = subprocess.run(["systemd-analyze", "verify", postern.write("postern.service", unit)],
+    result = subprocess.run(["systemd-analyze", "verify", "--man=no", postern.write("postern.service", unit)],
                             capture_output=True, text=True)
     assert result.returncode == 0 and "postern.service" not in result.stderr, result.stderr
 
