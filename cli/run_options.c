@@ -101,14 +101,25 @@ static bool take_daemon(struct run_options *options, const char *socket, UNUSED 
 	return true;
 }
 
-static bool take_reconnect(struct run_options *options, const char *text, struct error *err)
+static bool read_seconds(const char *option, const char *text, unsigned *result, struct error *err)
 {
 	uint64_t seconds;
 	if (!units_parse_duration(slice_of_string(text), &seconds) || seconds > INT32_MAX)
-		return error_invalid(err, "--reconnect takes a length of time, such as 90s or 5m, not `%s`",
+		return error_invalid(err, "%s takes a length of time, such as 90s or 5m, not `%s`", option,
 				     text);
-	options->reconnect_seconds = (unsigned)seconds;
+	*result = (unsigned)seconds;
 	return true;
+}
+
+static bool take_reconnect(struct run_options *options, const char *text, struct error *err)
+{
+	return read_seconds("--reconnect", text, &options->reconnect_seconds, err);
+}
+
+static bool take_fence(struct run_options *options, const char *text, struct error *err)
+{
+	options->checks_fence = true;
+	return read_seconds("--fence", text, &options->fence_seconds, err);
 }
 
 static bool take_label(struct run_options *options, const char *label, struct error *err)
@@ -237,6 +248,8 @@ static const struct run_option {
 	  "Authorities of that proxy's certificate" },
 	{ "--remote-name", "NAME", run_remote_take_name, false,
 	  "The name in its certificate; default: HOST" },
+	{ "--fence", "TIME", take_fence, false,
+	  "Start only if this pod or VM is fenced in within this time" },
 	{ "--reconnect", "TIME", take_reconnect, false,
 	  "Wait this long, frozen, if the proxy is lost; default: 60s" },
 	{ "--quarantine", "", take_quarantine, false,

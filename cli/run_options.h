@@ -18,6 +18,8 @@ struct run_options {
 	const char *daemon;
 	struct remote_options remote;
 	unsigned reconnect_seconds;
+	bool checks_fence;
+	unsigned fence_seconds;
 	json_t *labels;
 	bool quarantines;
 	struct clerk_wishes review;

@@ -1,5 +1,6 @@
 #include "cli/run_remote.h"
 
+#include "cli/fence.h"
 #include "proxy/remote_address.h"
 
 bool run_remote_take_target(struct run_options *options, const char *target, struct error *err)
@@ -41,7 +42,8 @@ bool run_remote_admits(const struct run_options *options, const char *option, st
 		"--upstream-ca", "--upstream-proxy", "--daemon",
 	};
 	if (!options->remote.targets.count)
-		return !slice_starts_with(slice_of_string(option), SLICE("--remote-")) ||
+		return (!slice_starts_with(slice_of_string(option), SLICE("--remote-")) &&
+			strcmp(option, "--fence") != 0) ||
 		       error_invalid(err, "%s needs --remote", option);
 	for (size_t i = 0; i < COUNT_OF(left_to_proxy); i++)
 		if (strcmp(option, left_to_proxy[i]) == 0)
@@ -66,7 +68,9 @@ static bool check_options(const struct remote_options *remote, struct error *err
 
 struct proxy_client *run_remote_reach(struct run_options *options, struct error *err)
 {
-	return check_options(&options->remote, err)
+	return check_options(&options->remote, err) &&
+			       (!options->checks_fence ||
+				fence_await(&options->remote, options->fence_seconds, err))
 		       ? proxy_client_dial(&options->remote, options->reconnect_seconds, options->bundle, err)
 		       : NULL;
 }

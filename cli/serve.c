@@ -21,12 +21,12 @@
 static struct audit_log *open_log(struct serve_config *file, struct error *err)
 {
 	const struct audit_log_options options = {
-		.path = serve_config_path(file, file->log),
+		.path = serve_config_log_path(file),
 		.rotate_size = file->rotate_size,
 		.keep_size = file->keep_size,
 		.may_reopen = true,
 	};
-	return options.path ? audit_log_open(&options, err) : audit_log_open_default(err);
+	return file->log.len ? audit_log_open(&options, err) : audit_log_open_default(err);
 }
 
 static bool listen_for_peers(const char *path, struct server_config *config, struct error *err)

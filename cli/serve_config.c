@@ -123,7 +123,8 @@ static const struct conf_key review_keys[] = {
 static const struct conf_key keys[] = {
 	{ CONF_KEY(struct serve_config, socket), &conf_string,
 	  .help = "Where launchers and commands connect" },
-	{ CONF_KEY(struct serve_config, log), &conf_string, .help = "The decision log" },
+	{ CONF_KEY(struct serve_config, log), &conf_string,
+	  .help = "The decision log, or `-` for standard output" },
 	{ CONF_KEY(struct serve_config, log_rotate_size), &conf_string, .help = "Rotate `log` at this size" },
 	{ CONF_KEY(struct serve_config, log_keep_size), &conf_string,
 	  .help = "Keep this much of its rotated files" },
@@ -201,6 +202,11 @@ const char *serve_config_path(struct serve_config *config, struct slice path)
 	const char *absolute = arena_printf(&config->arena, "%s/%.*s", config->folder, SLICE_ARGS(path));
 	/* Opening this fails, where NULL would read as omitted. */
 	return absolute ? absolute : "";
+}
+
+const char *serve_config_log_path(struct serve_config *config)
+{
+	return slice_equal(config->log, SLICE("-")) ? NULL : serve_config_path(config, config->log);
 }
 
 const char *serve_config_key_path(struct serve_config *config, struct error *err)

@@ -95,6 +95,9 @@ void serve_config_free(struct serve_config *config);
 /* The absolute form of a path in the file; NULL if it is omitted. */
 const char *serve_config_path(struct serve_config *config, struct slice path);
 
+/* NULL for the default log, and for standard output. */
+const char *serve_config_log_path(struct serve_config *config);
+
 /* Where the key is, or will be made. NULL on failure. */
 const char *serve_config_key_path(struct serve_config *config, struct error *err);
 

@@ -26,9 +26,9 @@ json_t *serve_files_list(struct serve_config *started, struct serve_config *now,
 	const char *key = state ? serve_config_key_path(started, err) : NULL;
 	if (!key)
 		return NULL;
-	json_auto_t *hidden = json_pack(
-		"[s s s* s* s*]", key, state, serve_config_path(started, started->log),
-		serve_config_path(now, now->upstream_proxy.password_file), getenv("CREDENTIALS_DIRECTORY"));
+	json_auto_t *hidden = json_pack("[s s s* s* s*]", key, state, serve_config_log_path(started),
+					serve_config_path(now, now->upstream_proxy.password_file),
+					getenv("CREDENTIALS_DIRECTORY"));
 	json_auto_t *inputs =
 		json_pack("[s s* s* s* s*]", now->path, serve_config_path(now, now->boundary),
 			  serve_config_path(now, now->ceiling), serve_config_path(now, now->upstream_ca),
@@ -55,7 +55,7 @@ json_t *serve_files_list(struct serve_config *started, struct serve_config *now,
 			is_whole = is_whole && add_path(hidden, sources.items[j]);
 	}
 	json_t *files = is_whole ? json_pack("{sO sO ss*}", "hidden", hidden, "inputs", inputs, "log",
-					     serve_config_path(started, started->log))
+					     serve_config_log_path(started))
 				 : NULL;
 	if (!files)
 		error_invalid(err, "the paths of the proxy's files must be UTF-8");

@@ -112,7 +112,7 @@ static bool send_settings(struct porter *porter, json_t *approvals)
 /* NULL unless this proxy keeps its own, and they have changed. */
 static json_t *own_approvals(struct porter *porter)
 {
-	return porter->review.is_replica || !porter->socket_path
+	return porter->review.is_replica || !porter->socket_path || !porter->started->remote.node
 		       ? NULL
 		       : clerk_new_approvals(&porter->clerk, &porter->approvals_mark);
 }

@@ -97,7 +97,10 @@ static json_t *greet_remote(struct proxy_client *client, struct error *err)
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
 	client->socket = fd_move(&client->retry_fd);
 	json_auto_t *connected = control_await(client->socket, &fds, err);
-	return connected ? control_ask(client->socket, json_pack("{ss}", "type", "hello"), NULL, err) : NULL;
+	json_t *welcome =
+		connected ? control_ask(client->socket, json_pack("{ss}", "type", "hello"), NULL, err) : NULL;
+	json_object_set(welcome, "address", json_object_get(connected, "address"));
+	return welcome;
 }
 
 struct proxy_client *proxy_client_dial(const struct remote_options *options, unsigned window_seconds,
@@ -133,6 +136,16 @@ const json_t *proxy_client_files(const struct proxy_client *client)
 const json_t *proxy_client_offers(const struct proxy_client *client)
 {
 	return json_object_get(client->welcome, "offers");
+}
+
+const char *proxy_client_address(const struct proxy_client *client)
+{
+	return control_text(client->welcome, "address");
+}
+
+uint16_t proxy_client_canary(const struct proxy_client *client)
+{
+	return (uint16_t)control_number(client->welcome, "canary");
 }
 
 bool proxy_client_requires_sentinel(const struct proxy_client *client)

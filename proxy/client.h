@@ -32,6 +32,10 @@ const json_t *proxy_client_files(const struct proxy_client *client);
 /* For wallet_consider_offers. */
 const json_t *proxy_client_offers(const struct proxy_client *client);
 
+/* Where a remote proxy was first reached, in numbers; and the port of its canary, or 0. */
+const char *proxy_client_address(const struct proxy_client *client);
+uint16_t proxy_client_canary(const struct proxy_client *client);
+
 /* Whether a shared proxy wants no sandbox to run without its sentinel. */
 bool proxy_client_requires_sentinel(const struct proxy_client *client);
 

@@ -236,7 +236,8 @@ static bool connect_launcher(struct forwarder *self, int launcher, struct error 
 	struct stream *control = mux_open(&self->mux, SLICE_EMPTY);
 	if (!control)
 		return error_invalid(err, "%s takes no more sandboxes", self->address);
-	return control_send(launcher, json_pack("{ss}", "type", "connected"), NULL, err) &&
+	return control_send(launcher, json_pack("{ss ss}", "type", "connected", "address", self->address),
+			    NULL, err) &&
 	       (bridge_start(&self->bridge, &self->loop, control, launcher) || error_memory(err));
 }
 
