@@ -190,6 +190,11 @@ static void prove_methods(struct prover *p, const struct probe *probe, struct co
 	AUTO(table_free) struct table tried = { 0 };
 	enum protocol protocol = side_protocol(&p->own);
 	bool takes_any = protocol <= PROTOCOL_REST;
+	/* A rule for POST also lets data follow a GET's upgrade, which makes a poor first example of it. */
+	CONF_EACH (const struct rule_in_play, play, rules)
+		if (takes_any && play->is_own && slice_equal(play->rule->method, SLICE("POST")) &&
+		    is_new_method(p, arena, &tried, SLICE("POST")))
+			prove_method(p, *probe, SLICE("POST"), rules);
 	for (struct slice rest = slice_of_string(usual[takes_any ? PROTOCOL_NONE : protocol]), method;
 	     rest.len;) {
 		slice_cut(&rest, ',', &method);

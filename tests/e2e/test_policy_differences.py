@@ -1,4 +1,4 @@
-"""Each place where Postern decides otherwise than OpenShell, in the order of docs/policy.md."""
+"""Each place where Postern decides otherwise than OpenShell, in the order of docs/openshell.md."""
 
 import shutil
 

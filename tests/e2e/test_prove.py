@@ -208,6 +208,11 @@ def test_diff_names_each_route_of_a_new_host_and_each_new_program(postern):
         ("/a", "/"), ("/a", "/graphql"), ("/b", "/"), ("/b", "/graphql")]
 
 
+def test_diff_shows_a_new_post_rule_by_a_post(postern):
+    output = compare(postern, "diff", rest("GET /**"), rest("GET /**", "POST /b")).stdout
+    assert "+ any program may send POST /b" in output and "data after an upgrade" in output
+
+
 def test_diff_of_a_narrowing_exits_0_and_lists_what_is_lost(postern):
     output = compare(postern, "diff", rest("GET /a", "PUT /b"), rest("GET /a")).ok()
     assert "Nothing is newly allowed" in output and "- any program may send PUT /b" in output
