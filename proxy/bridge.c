@@ -47,12 +47,12 @@ static void carry_on(struct bridge *bridge, bool is_well)
 	bridge->ended(bridge);
 }
 
-static bool send_output(struct bridge *bridge)
+/* A stream that has closed may still hold its last words, so only reading ends the bridge. */
+static void send_output(struct bridge *bridge)
 {
 	ssize_t sent = bridge->stream->ops->send(bridge->stream, buffer_slice(&bridge->output));
-	if (sent > 0)
-		buffer_consume(&bridge->output, (size_t)sent);
-	return sent > 0 || errno == EAGAIN;
+	if (sent > 0 || errno != EAGAIN)
+		buffer_consume(&bridge->output, sent > 0 ? (size_t)sent : buffer_len(&bridge->output));
 }
 
 void bridge_send(struct bridge *bridge, const json_t *message)
@@ -111,7 +111,9 @@ static bool take_input(struct bridge *bridge)
 
 static void on_stream(void *owner, short event)
 {
-	carry_on(owner, event == EV_READ ? take_input(owner) : send_output(owner));
+	if (event == EV_WRITE)
+		send_output(owner);
+	carry_on(owner, event == EV_WRITE || take_input(owner));
 }
 
 bool bridge_start(struct bridge *bridge, struct loop *loop, struct stream *stream, int socket)

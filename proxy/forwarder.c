@@ -48,12 +48,10 @@ static void forward_packet(struct forwarder *self, struct slice packet, int sock
 	wire_add_number(&record, (uint32_t)packet.len, RECORD_HEADER_SIZE);
 	struct stream *stream =
 		buffer_add(&record, packet) ? mux_open(&self->mux, buffer_slice(&record)) : NULL;
-	if (stream && socket >= 0)
+	if (socket >= 0)
 		relay_start(&self->relays, socket, stream);
 	else if (stream)
 		stream->ops->free(stream, false);
-	else if (socket >= 0)
-		relay_refuse(socket);
 }
 
 /* While the channel can take no more, packets wait in their socket, for this proxy or the next. */

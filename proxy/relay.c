@@ -1,7 +1,6 @@
 #include "proxy/relay.h"
 
 #include <errno.h>
-#include <sys/socket.h>
 
 struct relay {
 	struct relays *relays;
@@ -99,27 +98,15 @@ static void on_remote(void *relay, short event)
 	carry_on(relay, event == EV_CLOSED || (event == EV_READ ? download(relay) : upload(relay)));
 }
 
-static void reset_at_close(int socket)
-{
-	setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
-}
-
-void relay_refuse(int socket)
-{
-	reset_at_close(socket);
-	close(socket);
-}
-
 void relay_start(struct relays *relays, int socket, struct stream *remote)
 {
-	/* Should this process be killed, no download may look complete. */
-	reset_at_close(socket);
 	struct stream *local = socket_stream_new(relays->loop->base, socket);
-	struct relay *relay = local ? malloc(sizeof *relay) : NULL;
+	struct relay *relay = local && remote ? malloc(sizeof *relay) : NULL;
 	if (!relay) {
 		if (local)
 			local->ops->free(local, true);
-		remote->ops->free(remote, true);
+		if (remote)
+			remote->ops->free(remote, true);
 		return;
 	}
 	*relay = (struct relay){ relays, local, remote, .is_deaf = false };

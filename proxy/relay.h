@@ -10,8 +10,5 @@ struct relays {
 	struct task *on_fewer; /* deferred when either number falls */
 };
 
-/* Takes both. The relay frees itself. */
+/* Takes both; without a stream, the socket is reset. The relay frees itself. */
 void relay_start(struct relays *relays, int socket, struct stream *remote);
-
-/* Closes a workload's socket so that it sees an error, not an end. */
-void relay_refuse(int socket);

@@ -7,6 +7,7 @@ fuzz_sources += tests/fuzz/http1.c
 fuzz_sources += tests/fuzz/http2.c
 fuzz_sources += tests/fuzz/models.c
 fuzz_sources += tests/fuzz/policies.c
+fuzz_sources += tests/fuzz/remote.c
 fuzz_sources += tests/fuzz/streams.c
 
 check_PROGRAMS += tests/unit/test_fuzz_seeds

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from lab.ca import Authority
 
 from .postern import Postern, complete, words
 from .serve import Serve
+from .util import wait_until
 
 PROXY_NAME, PORT = "proxy.test", 8443
 NETWORK, LINK = "10.78.0", "to-machine"
@@ -23,6 +25,12 @@ def call_libc(name, *arguments):
 
 def own_network():
     return open("/proc/thread-self/ns/net")
+
+
+def wait_until_frozen(shell):
+    """By a signal, or as root by a control group."""
+    process = Path(f"/proc/{shell.named('sh')}")
+    wait_until(lambda: "(sh) T" in (process / "stat").read_text() or "/postern-" in (process / "cgroup").read_text())
 
 
 class Machine(Postern):
