@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("harness.postern")
+pytest.register_assert_rewrite("harness.postern", "harness.remote")
 
 from .origin import Request, Response  # noqa: E402
 from .policies import CURL, NODE, PYTHON, endpoint, entry, policy, rules  # noqa: E402

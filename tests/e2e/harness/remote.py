@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -67,11 +68,15 @@ class Machine(Postern):
         """While it is "down", packets vanish, and neither end is told."""
         seal.run("ip", "link", "set", LINK, state)
 
+    def remove_device(self):
+        if LINK in dict(socket.if_nameindex()).values():
+            seal.run("ip", "link", "delete", LINK)
+
     def close(self):
         try:
             super().close()
         finally:
-            seal.run("ip", "link", "delete", LINK)
+            self.remove_device()
             self._inside.close()
             self._outside.close()
 
