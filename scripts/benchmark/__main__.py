@@ -9,7 +9,8 @@ from pathlib import Path
 
 from lab import seal
 
-from . import build, chart, console, goals, idle, latency, launch, lineage, log, policy, pool, prove, scale, throughput
+from . import (build, chart, console, goals, idle, latency, launch, lineage, log, policy, pool, prove, remote,
+               scale, throughput, wide)
 from .bed import Bed
 
 WORKLOADS: dict[str, Callable[[Bed], None]] = {
@@ -31,6 +32,8 @@ WORKLOADS: dict[str, Callable[[Bed], None]] = {
     "console": console.measure,
     "policy": policy.measure,
     "prove": prove.measure,
+    "remote": remote.measure,
+    "wide": wide.measure,
 }
 
 

@@ -83,6 +83,15 @@ def family(pid: int) -> list[int]:
     return [pid, *(member for child in children(pid) for member in family(child))]
 
 
+def cpu_seconds(pid: int) -> float:
+    # The clock id that clock_getcpuclockid() gives, which Python does not wrap.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def peak_kib(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
 class Contender(contextlib.ExitStack):
     """A proxy, and a shell from which clients reach the origin through it."""
 
@@ -131,8 +140,11 @@ class Contender(contextlib.ExitStack):
 
     def cpu_seconds(self) -> float:
         """Of all the proxy's own processes, kernel time included."""
-        # The clock ids that clock_getcpuclockid() gives, which Python does not wrap.
-        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self._proxy_pids)
+        return sum(map(cpu_seconds, self._proxy_pids))
+
+    def peak_kib(self) -> int:
+        """Of the largest of them."""
+        return max(map(peak_kib, self._proxy_pids))
 
     def resident_kib(self) -> float:
         pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self._proxy_pids)
