@@ -60,3 +60,10 @@ drain: 30s
 #      password_file: ci.password
 #      policy: ci.yaml
 #      providers: [github-bot]
+
+## With replicas: `listen` on the one instance that keeps their reviews, and `instance` on each of them.
+#review:
+#  instance: review.internal:8445
+
+## A port that `postern run --fence` expects to find blocked.
+#canary: 0.0.0.0:8444

@@ -26,7 +26,7 @@ ceiling: ""
 boundary: ""
 upstreamCA: ""
 
-# More of serve.yaml, such as limits or notices.
+# More of serve.yaml, such as limits, notices or log.
 config: {}
 
 # Switch it off where Helm cannot read the cluster, as under `helm template` or Argo CD: it would make new keys

@@ -1,12 +1,14 @@
 """The chart's pods and the sample agent, really running, on a stand-in for a node."""
 
 import base64
+import json
 import os
+import signal
 import subprocess
 
 import pytest
 
-from harness import CURL, PYTHON, REPOSITORY, endpoint, needs, policy, rules
+from harness import CURL, PYTHON, REPOSITORY, endpoint, needs, policy, rules, wait_until
 from harness.chart import render, sample_pod
 from harness.node import Node
 from harness.review import Reviewer, status
@@ -123,6 +125,16 @@ def test_the_agent_starts_only_once_the_network_policy_is_enforced(release, orig
     release.node.enforces_policies = True
     release.node.program_network()
     assert agent.process.sh(GET) == "ok"
+    assert agent.stop("TERM").status == 128 + signal.SIGTERM
+
+
+def test_a_log_on_the_volume_keeps_lineage_for_the_reviewer(release):
+    release.upgrade("GET /repos/**", config={"log": "/var/lib/postern/decisions.jsonl"})
+    review = Reviewer(release.start("StatefulSet", "postern-review"))
+    replica = release.start()
+    assert release.agent().process.sh(status(URL, "-X DELETE")) == "403"
+    wait_until(lambda: "DELETE" in replica.cli("log", "/var/lib/postern/decisions.jsonl").ok())
+    assert CURL in json.dumps(review("show", review.only()["id"])["why"]) and not replica.log
 
 
 def test_the_sample_needs_its_unmasked_proc(release):

@@ -46,7 +46,7 @@ def test_a_swapped_volume_is_reloaded_and_a_bad_one_is_not(postern, serve, origi
     proxy.process.stderr.read_until("reloaded the configuration")
     assert shell.sh(f"{status(URL)}; {DELETE}") == "403200"
     assert origin.lines == ["GET /repos/a"] * 2 + ["DELETE /repos/a"]
-    assert proxy.kill().stderr.count("configuration") == 2
+    assert proxy.kill().stderr.count("the old configuration stays") == 1
 
 
 def test_a_log_on_standard_output_can_be_verified(postern, serve, origin):

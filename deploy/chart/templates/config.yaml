@@ -1,6 +1,6 @@
 {{- $ports := include "postern.ports" . | fromYaml }}
 {{- $address := .Values.service.ipv6 | ternary "[::]:%v" "0.0.0.0:%v" }}
-{{- $common := dict "log" "-" "key_file" "/etc/postern/key/serve.key" "metrics" (printf $address $ports.metrics) }}
+{{- $common := dict "key_file" "/etc/postern/key/serve.key" "metrics" (printf $address $ports.metrics) }}
 
 {{- $workloads := dict }}
 {{- range $name, $workload := .Values.workloads }}
@@ -43,8 +43,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "postern.labels" (list . "proxy") | nindent 4 }}
 data:
-  serve.yaml: | {{- merge $own $common .Values.config | toYaml | nindent 4 }}
-  review.yaml: | {{- merge (dict "workers" 1 "review" (dict "listen" (printf $address $ports.review))) $common | toYaml | nindent 4 }}
+  serve.yaml: | {{- merge $own $common .Values.config (dict "log" "-") | toYaml | nindent 4 }}
+  review.yaml: | {{- merge (dict "log" "-" "workers" 1 "review" (dict "listen" (printf $address $ports.review))) $common | toYaml | nindent 4 }}
   {{- range $name, $workload := .Values.workloads }}
   workload-{{ $name }}.yaml: {{ include "postern.file" $workload.policy }}
   {{- end }}

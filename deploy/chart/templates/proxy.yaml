@@ -19,7 +19,7 @@ spec:
       labels: {{- include "postern.labels" $proxy | nindent 8 }}
       annotations:
         # These take a restart. The rest of the configuration is reloaded.
-        postern/restart-for: {{ printf "workers=%v ipv6=%v" .Values.workers .Values.service.ipv6 | quote }}
+        postern/restart-for: {{ pick .Values.config "log" "log_rotate_size" "log_keep_size" | list .Values.workers .Values.service.ipv6 | toJson | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "postern.pod" . | nindent 6 }}

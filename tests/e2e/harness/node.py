@@ -170,6 +170,7 @@ class Pod:
         self.is_ready = False
         self.node.program_network()
         self._runc("kill", self._id, signal).finish().ok()
+        self.process.stdout.wait_for_end()
         return self.process.finish()
 
     def close(self):
