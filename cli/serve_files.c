@@ -14,6 +14,8 @@
 
 #define RECORDS "served"
 
+enum { RECORD_VERSION = 1 };
+
 static bool add_path(json_t *paths, const char *path)
 {
 	return !path || json_array_append_new(paths, json_string(path)) == 0;
@@ -54,8 +56,8 @@ json_t *serve_files_list(struct serve_config *started, struct serve_config *now,
 		for (size_t j = 0; j < sources.count; j++)
 			is_whole = is_whole && add_path(hidden, sources.items[j]);
 	}
-	json_t *files = is_whole ? json_pack("{sO sO ss*}", "hidden", hidden, "inputs", inputs, "log",
-					     serve_config_log_path(started))
+	json_t *files = is_whole ? json_pack("{si sO sO ss*}", "v", RECORD_VERSION, "hidden", hidden,
+					     "inputs", inputs, "log", serve_config_log_path(started))
 				 : NULL;
 	if (!files)
 		error_invalid(err, "the paths of the proxy's files must be UTF-8");
@@ -109,7 +111,9 @@ bool serve_files_shield(struct run_options *options, const json_t *files, struct
 	for (const struct dirent *entry; is_done && records && (entry = readdir(records));) {
 		const char *path = arena_printf(&options->arena, "%s/%s", folder, entry->d_name);
 		json_auto_t *recorded = path && *entry->d_name != '.' ? json_load_file(path, 0, NULL) : NULL;
-		is_done = json_equal(recorded, files) || shield(options, recorded, err);
+		is_done = error_check_version(err, path, json_integer_value(json_object_get(recorded, "v")),
+					      RECORD_VERSION) &&
+			  (json_equal(recorded, files) || shield(options, recorded, err));
 	}
 	if (records)
 		closedir(records);

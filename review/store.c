@@ -79,10 +79,7 @@ static bool read_version(struct review_store *store, json_int_t *version, struct
 	if (!run(store, "PRAGMA user_version", NULL, rows, err))
 		return false;
 	*version = json_integer_value(json_array_get(rows, 0));
-	return *version <= VERSION || error_invalid(err,
-						    "review.db in Postern's state directory has version %d, "
-						    "from a newer Postern; this one reads version %d",
-						    (int)*version, VERSION);
+	return error_check_version(err, "review.db in Postern's state directory", *version, VERSION);
 }
 
 /* Closing rolls back what a failure has left open. */

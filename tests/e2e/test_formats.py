@@ -91,6 +91,7 @@ def test_a_shared_proxys_files_stay_protected(postern, state):
     ("secrets/store", "run --provider sample -- true"),
     ("review.db", "review list"),
     ("review.db", "review reject b97dba175eed"),
+    ("served/7c290d990638395f", "run -- true"),
 ])
 def test_a_newer_version_is_refused_by_name(postern, state, file, command):
     make_newer(state / file)
