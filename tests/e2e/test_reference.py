@@ -9,7 +9,7 @@ from harness import REPOSITORY, needs
 from reference.commands import read_commands
 
 # The ways in which cli/ names an option that it reads: a whole string, or a row for getopt_long.
-OPTION_IN_SOURCE = re.compile(r'"--([a-z][a-z-]*)"|\{ "([a-z][a-z-]*)", (?:no|required|optional)_argument')
+OPTION_IN_SOURCE = re.compile(r'"--([a-z][a-z-]*[a-z])"|\{ "([a-z][a-z-]*)", (?:no|required|optional)_argument')
 OTHER_PROGRAMS_OPTIONS = {"inner_sandbox.c"}
 
 BASH = """. "$1/postern.bash"
