@@ -3,6 +3,7 @@
 #include "credstore/channel.h"
 #include "credstore/encoding.h"
 #include "credstore/keyring_private.h"
+#include "inspect/json_tree.h"
 
 #define MAX_REPLY (256 * KIB)
 #define MAX_TOKEN (16 * KIB)
@@ -80,15 +81,17 @@ static bool capture_reply(struct credential_use *use, struct slice reply, struct
 			  struct error *err)
 {
 	slice_skip(&reply, SLICE("\xEF\xBB\xBF"));
-	AUTO(secret_json_freep) json_t *json = json_loadb((const char *)reply.at, reply.len, 0, NULL);
+	AUTO(secret_json_freep) json_t *json = json_tree(reply);
 	if (json) {
 		if (!capture_json(use, json, err))
 			return false;
 		secret_json_write(out, json);
 		return true;
 	}
-	if (slice_find(reply, SLICE("_token\""), NULL) || slice_find(reply, SLICE("_token>"), NULL))
-		return error_invalid(err, "the token endpoint's reply is neither JSON nor a form");
+	/* How every name in token_fields ends */
+	if (slice_find(reply, SLICE("oken\""), NULL) || slice_find(reply, SLICE("oken>"), NULL))
+		return error_invalid(err,
+				     "the token endpoint's reply could not be read as JSON or as a form");
 	return capture_form(use, reply, out, err);
 }
 

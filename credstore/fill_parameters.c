@@ -2,6 +2,7 @@
 #include "credstore/channel.h"
 #include "credstore/fill.h"
 #include "inspect/content_coding.h"
+#include "inspect/json_tree.h"
 
 #define MAX_REWRITTEN_BODY (256 * KIB)
 #define MAX_FORM_WITH_CREDENTIAL (4 * MIB)
@@ -172,9 +173,7 @@ bool fill_query(struct fill *fill, struct slice *query)
 /* Token endpoints also take their parameters as a JSON object. */
 static bool fill_members(struct fill *fill)
 {
-	AUTO(secret_json_freep)
-	json_t *object =
-		json_loadb((const char *)fill->body.at, fill->body.len, JSON_REJECT_DUPLICATES, NULL);
+	AUTO(secret_json_freep) json_t *object = json_tree(fill->body);
 	AUTO(buffer_free) struct buffer filled = buffer_for_secrets(FILL_MAX_TEXT);
 	const char *name;
 	json_t *value;

@@ -9,6 +9,7 @@ libpostern_a_SOURCES += inspect/graphql_lexer.c inspect/graphql_lexer.h
 libpostern_a_SOURCES += inspect/graphql_syntax.c inspect/graphql_syntax.h
 libpostern_a_SOURCES += inspect/json_body.c inspect/json_body.h
 libpostern_a_SOURCES += inspect/json_check.c inspect/json_view.c inspect/json_view.h
+libpostern_a_SOURCES += inspect/json_tree.c inspect/json_tree.h
 libpostern_a_SOURCES += inspect/json_scalar.c inspect/json_scalar.h
 libpostern_a_SOURCES += inspect/jsonrpc.c inspect/jsonrpc.h
 libpostern_a_SOURCES += inspect/mcp.c inspect/mcp.h inspect/mcp_methods.c inspect/mcp_methods.h

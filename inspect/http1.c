@@ -50,7 +50,7 @@ struct parsing {
 	struct http_fields *fields;
 	struct arena *arena;
 	struct slice name, value, data;
-	bool ended, is_chunked, chunks_ended;
+	bool ended, is_chunked, chunks_ended, lacks_memory;
 };
 
 static struct parsing *parsing_of(llhttp_t *parser)
@@ -89,6 +89,7 @@ static int on_field_complete(llhttp_t *parser)
 {
 	struct parsing *p = parsing_of(parser);
 	bool added = p->name.len && http_fields_add(p->fields, p->arena, p->name, p->value);
+	p->lacks_memory = p->name.len && !added;
 	p->name = p->value = SLICE_EMPTY;
 	return added ? HPE_OK : -1;
 }
@@ -139,7 +140,7 @@ static bool parse(struct http1_reader *reader, struct parsing *parsing, struct s
 		*in = slice_after(*in, (size_t)((const uint8_t *)llhttp_get_error_pos(parser) - in->at));
 		llhttp_resume(parser);
 	} else if (result == HPE_CB_HEADER_VALUE_COMPLETE) {
-		return error_invalid(err, "a header has no name, or there are too many");
+		return parsing->lacks_memory ? error_memory(err) : error_invalid(err, "a header has no name");
 	} else {
 		return error_invalid(err, "malformed HTTP: %s", llhttp_get_error_reason(parser));
 	}

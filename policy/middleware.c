@@ -11,6 +11,9 @@ bool middleware_run(const struct policy_connection *connection, struct slice *te
 		struct error err;
 		if (!failure && redact_text(*text, arena, &redacted, &err)) {
 			*text = redacted;
+		} else if (!failure && err.kind == ERROR_MEMORY) {
+			decision_out_of_memory(decision);
+			return false;
 		} else if (stage->on_error != ON_ERROR_FAIL_OPEN) {
 			decision->origin = stage->node;
 			decision_deny(decision, arena, "middleware_failed",

@@ -1,5 +1,6 @@
 /* http://policy.local, where an agent reads its policy and denials, proposes a rule and waits. Nothing here
  * can approve one. */
+#include "inspect/json_tree.h"
 #include "inspect/target.h"
 #include "proxy/exchange.h"
 
@@ -85,9 +86,7 @@ static bool propose(struct exchange *exchange, const json_t *operation, const ch
 static void take_proposals(struct exchange *exchange)
 {
 	struct slice body = buffer_slice(&exchange->request.held);
-	json_auto_t *proposal = body.len <= DRAFT_MAX_BODY ? json_loadb((const char *)body.at, body.len,
-									JSON_REJECT_DUPLICATES, NULL)
-							   : NULL;
+	json_auto_t *proposal = body.len <= DRAFT_MAX_BODY ? json_tree(body) : NULL;
 	const json_t *operations = json_object_get(proposal, "operations");
 	json_auto_t *ids = json_array(), *reasons = json_array();
 	if (!json_array_size(operations) || json_array_size(operations) > MOST_OPERATIONS) {

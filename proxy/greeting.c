@@ -5,6 +5,8 @@
 #include "proxy/http2_legs.h"
 #include "proxy/report.h"
 
+#include <errno.h>
+
 enum {
 	GREETING_SECONDS = 60,
 	/* A denied client that says nothing is waiting for the server to speak. */
@@ -69,12 +71,15 @@ static bool on_hello(struct tls_greeter *greeter, SSL *ssl, struct slice server_
 {
 	struct connection *connection = CONTAINER_OF(greeter, struct greeting, greeter)->connection;
 	bool is_ours = connection_check_server_name(connection, server_name);
+	errno = 0;
 	if (authority_certify(connection->tenancy->tenant->authority,
 			      is_ours ? connection->host : server_name, ssl))
 		return true;
+	bool lacks_memory = errno == ENOMEM;
 	struct error err;
 	tls_library_failure("no certificate could be made for it", &err);
-	connection_deny(connection, "tls", "tls_handshake_failed", "%s", err.cause);
+	connection_deny(connection, "tls", lacks_memory ? "out_of_memory" : "tls_handshake_failed", "%s",
+			err.cause);
 	return false;
 }
 

@@ -52,13 +52,16 @@ static void tell_launcher(struct lease *lease)
 {
 	/* Only a shared proxy can come back, so only its launchers need the policy. */
 	json_t *policy = server_is_shared(lease->server) ? lease->policy : NULL;
-	lease->has_news = false;
-	lease->awaits_note = true;
-	peer_answer(lease->launcher,
-		    json_pack("{ss sI sO* si sb so* so*}", "type", "state", "revision",
-			      (json_int_t)lease->tenant->rulebook->revision, "policy", policy, "frozen",
-			      lease->frozen, "stop", lease->is_stopping, "finding",
-			      MOVE(lease->untold_finding), "review", desk_take_news(lease)));
+	lease->awaits_note = peer_offer(
+		lease->launcher, json_pack("{ss sI sO* si sb sO* so*}", "type", "state", "revision",
+					   (json_int_t)lease->tenant->rulebook->revision, "policy", policy,
+					   "frozen", lease->frozen, "stop", lease->is_stopping, "finding",
+					   lease->untold_finding, "review", desk_take_news(lease)));
+	lease->has_news = !lease->awaits_note;
+	if (lease->has_news)
+		deadline_set(&lease->server->loop, &lease->retelling, 0);
+	else
+		json_decref(MOVE(lease->untold_finding));
 }
 
 static void advance(struct lease *lease)
@@ -69,6 +72,11 @@ static void advance(struct lease *lease)
 		tell_launcher(lease);
 	else if (!lease->is_stopping)
 		release_waiters(lease);
+}
+
+static void on_retelling(struct deadline *deadline)
+{
+	advance(CONTAINER_OF(deadline, struct lease, retelling));
 }
 
 void lease_announce(struct lease *lease)
@@ -217,6 +225,7 @@ void lease_adopt_settings(struct lease *lease)
 static void lease_free(struct lease *lease)
 {
 	list_remove(&lease->node);
+	deadline_clear(&lease->retelling);
 	tenant_free(lease->tenant);
 	desk_free(lease);
 	json_decref(lease->policy);
@@ -392,6 +401,7 @@ bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, st
 		.frozen = (enum frozen)size_min((size_t)control_number(order, "frozen"), FROZEN_BY_ADMIN),
 		.adopted.run = on_adopted,
 		.closed.run = on_closed,
+		.retelling.expire = on_retelling,
 		.alarm.run = quarantine_on_alarm,
 	};
 	list_init(&lease->waiters);

@@ -31,6 +31,7 @@ struct lease {
 	struct list waiters;
 	struct task adopted, closed;
 	struct task alarm;
+	struct deadline retelling;
 	json_t *untold_finding; /* for the launcher; may be NULL */
 };
 

@@ -70,10 +70,23 @@ static size_t count_users_peers(const struct peer *peer, bool launchers_only)
 	return count;
 }
 
-void peer_answer(struct peer *peer, json_t *message)
+bool peer_offer(struct peer *peer, json_t *message)
 {
 	struct error err;
-	if (!control_send(peer->socket, message, NULL, &err))
+	if (!message)
+		return false;
+	errno = 0;
+	if (control_send(peer->socket, message, NULL, &err))
+		return true;
+	if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
+		return false;
+	shutdown(peer->socket, SHUT_RDWR);
+	return true;
+}
+
+void peer_answer(struct peer *peer, json_t *message)
+{
+	if (!peer_offer(peer, message))
 		shutdown(peer->socket, SHUT_RDWR);
 }
 

@@ -28,6 +28,8 @@ void peer_free(struct peer *peer);
 
 /* Takes the message. A peer that does not read its answers is dropped, later. */
 void peer_answer(struct peer *peer, json_t *message);
+/* The same for what can be said later. False, with the peer kept, if memory or descriptors have run out. */
+MUST_CHECK bool peer_offer(struct peer *peer, json_t *message);
 
 /* By the groups that it had when it connected, and those that the configuration names now. */
 bool peer_is_in_groups(const struct peer *peer, const json_t *ids);

@@ -54,7 +54,8 @@ void report_deny(struct report *report, const char *layer, const char *code, con
 	report->verdict = POLICY_DENY;
 	report->record.layer = layer;
 	report->record.code = code;
-	report->record.reason = slice_of_string(report->own_reason ? report->own_reason : code);
+	report->record.reason = slice_of_string(report->own_reason ? report->own_reason
+								   : "there is no memory left to say more");
 }
 
 void report_error(struct report *report, bool blames_server, const char *cause)

@@ -34,7 +34,7 @@ static const char *const readable[] = {
 	"/var/lib/ca-certificates",
 	"/etc/crypto-policies",
 	"/usr/share/crypto-policies",
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 	"/proc",
 	"/proc/self/exe",
 	"/usr/lib",
@@ -116,7 +116,7 @@ static const int allowed_calls[] = {
 	SCMP_SYS(getegid),
 	SCMP_SYS(uname),
 	SCMP_SYS(sysinfo),
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 	/* The leak checker stops the threads from a process of its own. */
 	SCMP_SYS(clone),
 	SCMP_SYS(ptrace),

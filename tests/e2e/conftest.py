@@ -10,11 +10,13 @@ from pathlib import Path
 import pytest
 
 from harness import NODE, REPOSITORY
+from harness.clock import Clock
 from harness.keys import Keys
 from harness.network import Network
 from harness.postern import Postern
 from harness.review import Reviewer
 from harness.serve import Serve
+from harness.sweep import Sweep
 from harness.util import NODE_MODULES
 from lab import seal
 from lab.ca import Authority
@@ -142,6 +144,28 @@ def person(binary, sealed, ca, dns):
 def serve(postern, ca):
     """serve(**config) starts a shared proxy as the user of `postern`."""
     return lambda **config: Serve(postern, ca, **config).start()
+
+
+@pytest.fixture
+def sweep(postern, net, keys, node_modules):
+    return lambda call, **options: Sweep(postern, net, keys, node_modules, call, **options)
+
+
+@pytest.fixture
+def clock(postern):
+    return Clock(postern.directory)
+
+
+@pytest.fixture
+def disk(postern):
+    """disk(path, kib) mounts a small file system of the user's there."""
+    with contextlib.ExitStack() as stack:
+        def mount(path, kib):
+            owner = f",uid={postern.user.uid},gid={postern.user.gid}" if os.geteuid() == 0 else ""
+            seal.run("mount", "-t", "tmpfs", "-o", f"size={kib}k,mode=700{owner}", "tmpfs", postern.mkdir(path))
+            stack.callback(seal.run, "umount", "--lazy", postern.work / path)
+            return postern.work / path
+        yield mount
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 
 import pytest
 
@@ -143,11 +142,8 @@ def test_a_log_in_a_pipe_is_chained_too(postern):
 
 
 @pytest.fixture
-def tiny_disk(postern):
-    path = postern.mkdir(postern.directory / "disk")
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16k,mode=777", "tmpfs", path], check=True)
-    yield path
-    subprocess.run(["umount", "--lazy", path], check=True)
+def tiny_disk(postern, disk):
+    return disk(postern.directory / "disk", 16)
 
 
 def test_when_the_disk_fills_requests_are_denied_and_the_log_stays_whole(postern, net, tiny_disk):

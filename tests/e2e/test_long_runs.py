@@ -2,34 +2,13 @@
 
 import queue
 import ssl
-import struct
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from harness import TIMEOUT, Response, Wire, head
 
 MINUTE, DAY = 60, 86400
-
-
-class Clock:
-    def __init__(self, directory):
-        library, self._file = directory / "clock.so", directory / "shift"
-        source = Path(__file__).parent / "programs/shifted_clock.c"
-        subprocess.run(["gcc", "-shared", "-fPIC", "-o", library, source], check=True)
-        self._file.write_bytes(bytes(8))
-        self.env = {"LD_PRELOAD": library, "CLOCK_SHIFT": self._file, "ASAN_OPTIONS": "verify_asan_link_order=0"}
-
-    def shift_to(self, seconds):
-        with self._file.open("r+b") as file:
-            file.write(struct.pack("q", seconds))
-
-
-@pytest.fixture
-def clock(postern):
-    return Clock(postern.directory)
 
 
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])

@@ -205,9 +205,12 @@ def test_token_is_kept_in_every_form_of_reply_and_of_path(login_sandbox, net, ke
     assert tokens_seen(api) == [token]
 
 
-def test_token_reply_that_cannot_be_read_is_withheld(login_sandbox, net, keys):
-    net.https("login.test", f'{{"access_token": "{keys.new()}"')
-    assert "access_token" not in login_sandbox.sh(LOGIN)
+@pytest.mark.parametrize("reply", ['{"access_token": "%s"', '{"token": "%s", "id": 99999999999999999999}',
+                                   '{"accessToken": "%s", "name": "\\u0000"}', "<idToken>%s</idToken>"])
+def test_token_reply_that_cannot_be_read_is_withheld(login_sandbox, net, keys, reply):
+    net.https("login.test", reply % keys.new())
+    assert not keys.found_in(login_sandbox.sh(LOGIN))
+    assert "could not be read" in login_sandbox.finish().log.one(path="/token")["error"]
 
 
 def test_identity_token_keeps_its_claims_and_loses_its_signature(login_sandbox, net, keys):

@@ -2,16 +2,17 @@
 
 import json
 import random
+import struct
 from urllib.parse import unquote
 
 import pytest
 
 from harness import Wire, endpoint, policy, rules, wait_until
 
-COUNT = 1500
 SERVED = 299
 METHODS = ("GET", "POST", "PUT")
-OPEN = policy(endpoint("api.test", 80, protocol="rest", rules=rules(*(f"{method} /open/**" for method in METHODS))))
+OPEN = policy(*(endpoint("api.test", port, protocol="rest", rules=rules(*(f"{method} /open/**" for method in METHODS)))
+                for port in (80, 443)))
 
 CLIENT = """
 import contextlib, json, socket, sys
@@ -23,9 +24,24 @@ for text in json.load(sys.stdin):
         while stream.recv(65536):
             pass
 """
+# It reads until stream 1 is ended or reset, or the connection is.
+HTTP2_CLIENT = """
+import contextlib, json, socket, ssl, sys
+address, context = socket.gethostbyname("api.test"), ssl.create_default_context()
+context.set_alpn_protocols(["h2"])
+for text in json.load(sys.stdin):
+    with context.wrap_socket(socket.create_connection((address, 443)), server_hostname="api.test") as stream:
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        stream.sendall(text.encode("latin-1"))
+        with stream.makefile("rb") as reader, contextlib.suppress(OSError):
+            while (frame := reader.read(9)) and frame[3] not in (3, 7) and not (frame[3] < 2 and frame[4] & 1):
+                reader.read(int.from_bytes(frame[:3], "big"))
+"""
 # The lenient parser is the one that a smuggled request would get past.
 NODE = f"""
-require("http").createServer({{insecureHTTPParser: true}}, (request, response) => {{
+const [cert, key] = [process.env.CERT, process.env.KEY].map((path) => require("fs").readFileSync(path));
+const http = require(process.env.PORT === "443" ? "https" : "http");
+http.createServer({{insecureHTTPParser: true, cert, key}}, (request, response) => {{
     const path = decodeURIComponent(new URL(request.url, "http://api.test").pathname);
     console.log(JSON.stringify({{method: request.method, path, status: {SERVED}}}));
     request.resume().on("end", () => response.writeHead({SERVED}).end());
@@ -92,18 +108,56 @@ class Generator:
         return self.request() + self.usually("", self.request())
 
 
+class Http2Generator(Generator):
+    """Requests that would come apart if they were copied into HTTP/1.1 as they are."""
+
+    @staticmethod
+    def frame(kind, flags, payload, stream=1):
+        return struct.pack("!I2BI", len(payload), kind, flags, stream)[1:].decode("latin-1") + payload
+
+    @staticmethod
+    def block(fields):
+        """RFC 7541 section 6.2.2, for strings of under 255 bytes."""
+        def string(text):
+            return (chr(len(text)) if len(text) < 127 else "\x7f" + chr(len(text) - 127)) + text
+        return "".join("\0" + string(name) + string(value) for name, value in fields)
+
+    def connection(self):
+        smuggled = f"DELETE {self.path('secret')} HTTP/1.1\r\nHost: api.test\r\n\r\n"
+        body = self.random.choice(["", smuggled, f"0\r\n\r\n{smuggled}"])
+        path = self.path(self.usually("open", "secret", "%6fpen"), *self.some(SEGMENTS, 3))
+        odd = [("content-length", "0"), ("content-length", f"+{len(body)}"), ("transfer-encoding", "chunked"),
+               ("Transfer-Encoding", "chunked"), ("x", f"a\r\n\r\n{smuggled}"), ("x: a\r\ncontent-length", "0"),
+               ("x", "a\ncontent-length: 0"), ("host", "other.test"), ("content_length", "0"), ("te", "chunked"),
+               ("connection", "content-length"), (":path", "/secret"), ("expect", "100-continue"), ("x", " \xff")]
+        fields = [
+            (":method", self.usually(self.random.choice(METHODS), "DELETE", "GET /secret", "GET\t", "HEAD")),
+            (":scheme", self.usually("https", "http", "https://api.test/secret?")),
+            (":authority", self.usually("api.test", "API.test:443", "other.test", "api.test\r\nx: a", "a@api.test")),
+            (":path", self.usually(path, path[1:], f"https://api.test{path}", f"{path} HTTP/1.1\r\n\r\n{smuggled}",
+                                   f"{path}?a b", f"{path}#/../secret")),
+            *self.some([("content-length", str(len(body)))], 1), *self.usually([], self.some(odd, 2))]
+        trailers = self.usually([], [("x", "a")], [self.random.choice(odd)])
+        frames = [self.frame(4, 0, "", 0), self.frame(1, 4, self.block(fields)), self.frame(0, not trailers, body),
+                  self.frame(1, 5, self.block(trailers)) if trailers else ""]
+        return "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + "".join(frames)
+
+
 def name_of(path):
     return path.rpartition("/")[2]
 
 
+@pytest.mark.parametrize("client, generate, port, count", [(CLIENT, Generator, 80, 1500),
+                                                           (HTTP2_CLIENT, Http2Generator, 443, 300)], ids=["h1", "h2"])
 @pytest.mark.parametrize("kind, seed", [("nginx", 1), ("node", 2)])
-def test_a_server_sees_each_allowed_request_once_as_it_was_judged_and_no_other(postern, net, kind, seed):
+def test_a_server_sees_each_allowed_request_once_as_it_was_judged_and_no_other(postern, net, kind, seed, client,
+                                                                               generate, port, count):
     if kind == "nginx":
         seen_so_far = net.nginx("api.test", f"location / {{ return {SERVED} ok; }}").requests
     else:
-        seen_so_far = net.node("api.test", NODE, port=80).events
-    generator = Generator(seed)
-    result = postern.python(CLIENT, policy=OPEN, input=json.dumps([generator.connection() for _ in range(COUNT)]))
+        seen_so_far = net.node("api.test", NODE, port=port).events
+    generator = generate(seed)
+    result = postern.python(client, policy=OPEN, input=json.dumps([generator.connection() for _ in range(count)]))
     result.ok()
 
     allowed = [record for record in result.log.where(decision="allow") if "path" in record]
@@ -111,7 +165,7 @@ def test_a_server_sees_each_allowed_request_once_as_it_was_judged_and_no_other(p
     answered = {name_of(record["path"]) for record in allowed if record.get("status") == SERVED}
     wait_until(lambda: answered <= {name_of(request["path"]) for request in seen_so_far()})
     seen = [request for request in seen_so_far() if request["method"]]
-    assert len(answered) > COUNT / 5 and len(result.log.where(decision="deny")) > COUNT / 5
+    assert len(answered) > count / 5 and len(result.log.where(decision="deny")) > count / 5
     # Rules match a method in any case. Both servers refuse `get`, for which nginx logs no method.
     assert {record["method"] for record in allowed if record.get("status", SERVED) != SERVED} <= {"get"}
     assert len(seen_so_far()) - len(seen) <= len(result.log.where(decision="allow", method="get"))

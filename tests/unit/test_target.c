@@ -80,11 +80,42 @@ TEST(the_path_for_the_log_has_no_query_or_password)
 	assert_slice(target_bare_path(SLICE("/a#key")), "/a");
 }
 
+static const char *const pieces[] = { "/",    "/",   "/",      "a",     "B",   ".",  "..",  "%2e", "%2E",
+				      "%2f",  "%2F", "%25",    "%252e", "%",   "2e", "2F",  ";",   "%3b",
+				      ";p=1", ":",   "%3A",    "@",     "%40", "+",  "%2B", "%20", "%41",
+				      "%7e",  "~",   "%c3%a9", "\\",    "%5c", "*",  "%2a", "{",   "|",
+				      "\"",   "%23", "%3F",    "?",     "&",   "=" };
+
+TEST(canonicalising_twice_changes_nothing)
+{
+	enum { TRIES = 100000, MOST_PIECES = 10 };
+	unsigned short seed[3] = { 1, 2, 3 };
+	size_t changed = 0;
+	for (int i = 0; i < TRIES; i++) {
+		AUTO(arena_free) struct arena scratch = arena_with_limit(MIB);
+		char text[128] = "/", *end = text + 1;
+		for (long count = nrand48(seed) % MOST_PIECES; count >= 0; count--)
+			end = stpcpy(end, pieces[(size_t)nrand48(seed) % COUNT_OF(pieces)]);
+		struct target first, of_path, of_whole;
+		if (!target_parse(slice_of_string(text), &scratch, &first, &err))
+			continue;
+		changed += !slice_equal(first.normalised, first.sent);
+		if (!target_parse(first.path, &scratch, &of_path, &err) ||
+		    !slice_equal(of_path.path, first.path) ||
+		    !target_parse(first.normalised, &scratch, &of_whole, &err) ||
+		    !slice_equal(of_whole.path, first.path) ||
+		    !slice_equal(of_whole.normalised, first.normalised))
+			fail_msg("%s changes again", text);
+	}
+	assert_true(changed > TRIES / 10);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_path_has_one_canonical_form_and_goes_on_in_that_structure),
 		cmocka_unit_test(what_servers_could_read_differently_is_refused),
+		cmocka_unit_test(canonicalising_twice_changes_nothing),
 		cmocka_unit_test(a_canonical_target_takes_no_memory),
 		cmocka_unit_test(parameters_are_split_before_they_are_decoded),
 		cmocka_unit_test(an_authority_names_one_host_and_port),
