@@ -4,6 +4,7 @@
 #include "common/table.h"
 #include "proxy/tls.h"
 
+#include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
@@ -194,11 +195,18 @@ bool authority_certify(struct authority *authority, struct slice host, SSL *ssl)
 	time_t now = time(NULL);
 	if (leaf && (!leaf->certificate || labs(now - leaf->made) > LEAF_RENEWED_AFTER)) {
 		X509_free(leaf->certificate);
+		errno = 0;
 		leaf->certificate = make_leaf(authority, leaf->host);
+		/* OpenSSL overlooks some failed allocations, and the damage would last as long as the leaf.
+		 */
+		if (errno == ENOMEM)
+			X509_free(MOVE(leaf->certificate));
 		leaf->made = now;
 	}
 	bool certified = leaf && leaf->certificate &&
 			 SSL_use_cert_and_key(ssl, leaf->certificate, authority->leaf_key, NULL, 1);
+	if (leaf && !certified)
+		X509_free(MOVE(leaf->certificate));
 	pthread_mutex_unlock(&authority->lock);
 	return certified;
 }

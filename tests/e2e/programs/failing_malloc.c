@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
+#include <openssl/crypto.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -21,10 +21,6 @@ static struct {
 	char stack[4000]; /* of the first failure, as lines of FILE OFFSET */
 } * plan;
 
-static struct {
-	uintptr_t start, size;
-} openssl[2];
-
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): ASan's allocator if present, or
  * libc's */
 __attribute__((weak)) void *__interceptor_malloc(size_t size);
@@ -36,24 +32,9 @@ void *__libc_realloc(void *old, size_t size);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #define REAL(name) (__interceptor_##name ? __interceptor_##name : __libc_##name)
 
-static int note_openssl(struct dl_phdr_info *library, size_t size, void *unused)
-{
-	(void)size, (void)unused;
-	bool is_ssl = strstr(library->dlpi_name, "/libssl."),
-	     is_crypto = strstr(library->dlpi_name, "/libcrypto.");
-	for (int i = 0; (is_ssl || is_crypto) && i < library->dlpi_phnum; i++) {
-		if (library->dlpi_phdr[i].p_flags & PF_X) {
-			openssl[is_ssl].start = library->dlpi_addr + library->dlpi_phdr[i].p_vaddr;
-			openssl[is_ssl].size = library->dlpi_phdr[i].p_memsz;
-		}
-	}
-	return 0;
-}
-
 /* A confined process could not open the file later. */
 __attribute__((constructor)) static void prepare(void)
 {
-	dl_iterate_phdr(note_openssl, NULL);
 	const char *path = getenv("FAILING_MALLOC");
 	int fd = path ? open(path, O_RDWR) : -1;
 	void *memory = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -75,12 +56,10 @@ static _Unwind_Reason_Code note_frame(struct _Unwind_Context *frame, void *unuse
 	return _URC_NO_REASON;
 }
 
-static bool fails(const void *caller)
+static bool fails(bool in_openssl)
 {
 	if (!plan || !plan->pid)
 		return false;
-	bool in_openssl = (uintptr_t)caller - openssl[0].start < openssl[0].size ||
-			  (uintptr_t)caller - openssl[1].start < openssl[1].size;
 	static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_noting;
 	/* Once the first has failed, so may any other. */
 	bool counts = in_openssl == plan->in_openssl || plan->count > plan->first;
@@ -100,17 +79,17 @@ static bool fails(const void *caller)
 
 void *malloc(size_t size)
 {
-	return fails(__builtin_return_address(0)) ? NULL : REAL(malloc)(size);
+	return fails(false) ? NULL : REAL(malloc)(size);
 }
 
 void *calloc(size_t count, size_t size)
 {
-	return fails(__builtin_return_address(0)) ? NULL : REAL(calloc)(count, size);
+	return fails(false) ? NULL : REAL(calloc)(count, size);
 }
 
 void *realloc(void *old, size_t size)
 {
-	return size && fails(__builtin_return_address(0)) ? NULL : REAL(realloc)(old, size);
+	return size && fails(false) ? NULL : REAL(realloc)(old, size);
 }
 
 /* ASan's own versions of these would not call malloc. */
@@ -124,4 +103,29 @@ char *strndup(const char *text, size_t most)
 char *strdup(const char *text)
 {
 	return strndup(text, strlen(text));
+}
+
+#define UNUSED __attribute__((unused))
+
+static void *openssl_malloc(size_t size, UNUSED const char *file, UNUSED int line)
+{
+	return fails(true) ? NULL : REAL(malloc)(size);
+}
+
+static void *openssl_realloc(void *old, size_t size, UNUSED const char *file, UNUSED int line)
+{
+	return size && fails(true) ? NULL : REAL(realloc)(old, size);
+}
+
+static void openssl_free(void *block, UNUSED const char *file, UNUSED int line)
+{
+	free(block);
+}
+
+/* Postern calls this at its start. OpenSSL gets the functions above instead of Postern's. */
+int CRYPTO_set_mem_functions(UNUSED CRYPTO_malloc_fn malloc_fn, UNUSED CRYPTO_realloc_fn realloc_fn,
+			     UNUSED CRYPTO_free_fn free_fn)
+{
+	__typeof__(CRYPTO_set_mem_functions) *real = dlsym(RTLD_NEXT, "CRYPTO_set_mem_functions");
+	return real(openssl_malloc, openssl_realloc, openssl_free);
 }
