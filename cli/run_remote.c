@@ -1,6 +1,8 @@
 #include "cli/run_remote.h"
 
 #include "cli/fence.h"
+#include "credstore/channel.h"
+#include "proxy/control.h"
 #include "proxy/remote_address.h"
 
 bool run_remote_take_target(struct run_options *options, const char *target, struct error *err)
@@ -39,7 +41,7 @@ bool run_remote_admits(const struct run_options *options, const char *option, st
 	static const char *const left_to_proxy[] = {
 		"--policy",      "--allow",          "--preset",    "--secret",   "--provider",
 		"--ask",         "--learn",          "--proposals", "--boundary", "--log",
-		"--upstream-ca", "--upstream-proxy", "--daemon",
+		"--upstream-ca", "--upstream-proxy", "--daemon",    "--review",
 	};
 	if (!options->remote.targets.count)
 		return (!slice_starts_with(slice_of_string(option), SLICE("--remote-")) &&
@@ -66,13 +68,41 @@ static bool check_options(const struct remote_options *remote, struct error *err
 	return true;
 }
 
+/* These borrow from the proxy's client. As with `--preset`, the user's own variables win. */
+static bool furnish(struct run_options *options, const json_t *furnishings, struct error *err)
+{
+	struct sandbox_request *request = &options->request;
+	struct policy_strings own = request->variables;
+	size_t index;
+	const json_t *item;
+	request->variables = (struct policy_strings){ 0 };
+	json_array_foreach (json_object_get(furnishings, "variables"), index, item)
+		if (json_is_string(item) &&
+		    !run_options_append(options, &request->variables, json_string_value(item), err))
+			return false;
+	for (size_t i = 0; i < own.count; i++)
+		if (!run_options_append(options, &request->variables, own.items[i], err))
+			return false;
+	json_array_foreach (json_object_get(furnishings, "files"), index, item) {
+		struct sandbox_file *file = arena_alloc(&options->arena, sizeof *file);
+		if (!file)
+			return error_memory(err);
+		*file = (struct sandbox_file){ request->files, control_text(item, "path"),
+					       json_member(item, "content") };
+		request->files = file;
+	}
+	return true;
+}
+
 struct proxy_client *run_remote_reach(struct run_options *options, struct error *err)
 {
-	return check_options(&options->remote, err) &&
-			       (!options->checks_fence ||
-				fence_await(&options->remote, options->fence_seconds, err))
-		       ? proxy_client_dial(&options->remote, options->reconnect_seconds, options->bundle, err)
-		       : NULL;
+	if (!check_options(&options->remote, err) ||
+	    (options->checks_fence && !fence_await(&options->remote, options->fence_seconds, err)))
+		return NULL;
+	AUTO(proxy_client_freep)
+	struct proxy_client *proxy =
+		proxy_client_dial(&options->remote, options->reconnect_seconds, options->bundle, err);
+	return proxy && furnish(options, proxy_client_furnishings(proxy), err) ? MOVE(proxy) : NULL;
 }
 
 bool run_remote_check_view(const struct run_options *options, struct error *err)

@@ -7,6 +7,7 @@
 #include "common/units.h"
 #include "credstore/encoding.h"
 #include "policy/bundle.h"
+#include "proxy/remote_address.h"
 #include "proxy/tls.h"
 #include "review/notice.h"
 #include "review/settings.h"
@@ -89,7 +90,8 @@ static const struct conf_key grant_keys[] = {
 };
 
 static const struct conf_key workload_keys[] = {
-	{ CONF_KEY(struct serve_workload, policy), &conf_string, .help = "Its policy", .required = true },
+	{ CONF_KEY(struct serve_workload, policy), &conf_string, .help = "Its policy" },
+	{ CONF_KEY(struct serve_workload, presets), &conf_strings, .help = "Shipped rule sets to add" },
 	{ CONF_KEY(struct serve_workload, providers), &conf_strings, .help = "Credentials to attach" },
 	{ CONF_KEY(struct serve_workload, identity), &conf_string,
 	  .help = "The name in its certificates, if not its own" },
@@ -248,18 +250,11 @@ void serve_config_report_unchangeable(const struct serve_config *running, const 
 bool serve_config_listen(const struct conf_node *mapping, const char *key, struct slice address,
 			 int *listener, struct error *err)
 {
-	struct sockaddr_storage parsed;
-	socklen_t size = address.len ? ip_parse_listener((const char *)address.at, &parsed) : 0;
-	if (!size)
+	struct remote_address parsed = { 0 };
+	if (!address.len || !(parsed.size = ip_parse_listener((const char *)address.at, &parsed.socket)))
 		return conf_error(err, conf_at(mapping, key), "`%s` must be PORT or IP:PORT", key);
-	if (!listener)
-		return true;
-	AUTO(fd_closep) int fd = socket(parsed.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) != 0 ||
-	    bind(fd, (struct sockaddr *)&parsed, size) != 0 || listen(fd, SOMAXCONN) != 0)
-		return error_errno(err, "cannot listen on %s", address.at);
-	*listener = fd_move(&fd);
-	return true;
+	return !listener || (*listener = remote_address_listen(&parsed)) >= 0 ||
+	       error_errno(err, "cannot listen on %s", address.at);
 }
 
 bool serve_config_password(struct serve_config *config, struct slice file, struct buffer *password,

@@ -43,8 +43,8 @@ struct serve_grant {
 struct serve_workload {
 	const struct conf_node *node;
 	struct slice policy, identity;
-	struct conf_list providers; /* of struct slice */
-	struct conf_map labels;     /* of struct slice */
+	struct conf_list presets, providers; /* of struct slice */
+	struct conf_map labels;              /* of struct slice */
 	int64_t sandboxes;
 	bool ask;
 };

@@ -1,6 +1,7 @@
 #include "cli/serve_remote.h"
 
 #include "cli/policy.h"
+#include "cli/presets.h"
 #include "credstore/channel.h"
 #include "credstore/order.h"
 #include "policy/bundle.h"
@@ -55,12 +56,38 @@ static bool check_variables(const json_t *credentials, json_t *providers, struct
 	return true;
 }
 
+static bool apply_presets(const struct serve_workload *entry, struct policy_bundle *bundle,
+			  json_t *furnishings, struct error *err)
+{
+	struct run_options options = { .arena = arena_with_limit(64 * MIB), .bundle = bundle };
+	bool is_done = true;
+	CONF_EACH (const struct slice, preset, entry->presets)
+		is_done =
+			is_done && presets_choose(&options, preset->len ? (const char *)preset->at : "", err);
+	is_done = is_done && presets_apply(&options, err);
+	for (size_t i = 0; is_done && i < options.request.variables.count; i++)
+		is_done = json_array_append_new(json_object_get(furnishings, "variables"),
+						json_string(options.request.variables.items[i])) == 0 ||
+			  error_memory(err);
+	for (const struct sandbox_file *file = options.request.files; is_done && file; file = file->next)
+		is_done = json_array_append_new(json_object_get(furnishings, "files"),
+						json_pack("{ss so}", "path", file->path, "content",
+							  json_of_slice(file->content))) == 0 ||
+			  error_memory(err);
+	arena_free(&options.arena);
+	return is_done;
+}
+
 static json_t *load_policy(struct serve_config *config, const struct serve_workload *entry,
-			   const json_t *credentials, json_t *providers, struct error *err)
+			   const json_t *credentials, json_t *providers, json_t *furnishings,
+			   struct error *err)
 {
 	AUTO(policy_bundle_freep) struct policy_bundle *bundle = policy_bundle_new();
 	error_memory(err);
-	if (!bundle || !policy_bundle_add_file(bundle, serve_config_path(config, entry->policy), err) ||
+	if (!bundle ||
+	    (entry->policy.len &&
+	     !policy_bundle_add_file(bundle, serve_config_path(config, entry->policy), err)) ||
+	    !apply_presets(entry, bundle, furnishings, err) ||
 	    !attach_providers(entry, credentials, providers, bundle, err) ||
 	    !check_variables(credentials, providers, err) || !policy_bundle_finish(bundle, false, err))
 		return NULL;
@@ -105,21 +132,23 @@ static bool add_workload(struct serve_config *config, size_t index, const json_t
 		return conf_error(err, key,
 				  "a workload's name has up to %d letters, digits, `.`, `_` and `-`",
 				  CONTROL_LONGEST_NAME);
-	if (!entry->policy.len)
-		return conf_error(err, key, "the workload %s needs a `policy`", name);
+	if (!entry->policy.len && !entry->presets.count)
+		return conf_error(err, key, "the workload %s needs a `policy` or `presets`", name);
 	json_object_foreach (workloads, other_name, other)
 		if (slice_equal(json_member(other, "identity"), identity))
 			return conf_error(err, key, "%s has the same identity as %s", name, other_name);
 	json_auto_t *providers = json_object(), *labels = json_object();
+	json_auto_t *furnishings = json_pack("{s[] s[]}", "variables", "files");
 	json_t *policy = read_labels(entry, labels, err)
-				 ? load_policy(config, entry, credentials, providers, err)
+				 ? load_policy(config, entry, credentials, providers, furnishings, err)
 				 : NULL;
 	if (!policy)
 		return error_prefix(err, "the workload %s", name);
 	return json_object_set_new(
 		       workloads, name,
-		       json_pack("{so so sO sO sI s{ss si}}", "identity", json_of_slice(identity), "policy",
-				 policy, "providers", providers, "labels", labels, "sandboxes",
+		       json_pack("{sO so so sO sO sI s{ss si}}", "furnishings", furnishings, "identity",
+				 json_of_slice(identity), "policy", policy, "providers", providers, "labels",
+				 labels, "sandboxes",
 				 (json_int_t)(entry->sandboxes ? entry->sandboxes : DEFAULT_SANDBOXES),
 				 "review", "workload", name, "leniency",
 				 entry->ask ? POLICY_ASKS : POLICY_STRICT)) == 0 ||

@@ -13,7 +13,7 @@
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 
-enum { RETRY_MS = 100 };
+enum { RETRY_MS = 100, REMOTE_ANSWER_SECONDS = 30 };
 
 struct proxy_client {
 	int socket; /* -1 while the proxy is lost */
@@ -97,6 +97,9 @@ static json_t *greet_remote(struct proxy_client *client, struct error *err)
 	AUTO(packet_fds_close) struct packet_fds fds = { 0 };
 	client->socket = fd_move(&client->retry_fd);
 	json_auto_t *connected = control_await(client->socket, &fds, err);
+	/* The channel's pings do not show whether the proxy's control loop is stuck. */
+	setsockopt(client->socket, SOL_SOCKET, SO_RCVTIMEO,
+		   &(struct timeval){ .tv_sec = REMOTE_ANSWER_SECONDS }, sizeof(struct timeval));
 	json_t *welcome =
 		connected ? control_ask(client->socket, json_pack("{ss}", "type", "hello"), NULL, err) : NULL;
 	json_object_set(welcome, "address", json_object_get(connected, "address"));
@@ -138,6 +141,11 @@ const json_t *proxy_client_offers(const struct proxy_client *client)
 	return json_object_get(client->welcome, "offers");
 }
 
+const json_t *proxy_client_furnishings(const struct proxy_client *client)
+{
+	return json_object_get(client->welcome, "furnishings");
+}
+
 const char *proxy_client_address(const struct proxy_client *client)
 {
 	return control_text(client->welcome, "address");
@@ -173,10 +181,7 @@ static json_t *place_order(struct proxy_client *client, struct error *err)
 	}
 	int broker = wallet_broker_socket(client->wallet);
 	const struct packet_fds fds = { { client->handoff_socket, broker }, broker >= 0 ? 2 : 1 };
-	json_t *grant = control_ask(client->socket, request, &fds, err);
-	if (grant && client->dialer)
-		dialer_succeed(client->dialer);
-	return grant;
+	return control_ask(client->socket, request, &fds, err);
 }
 
 bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *order,
@@ -205,6 +210,7 @@ bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *
 		fd_closep(&client->handoff_socket);
 	if (!client->grant)
 		return false;
+	dialer_succeed(client->dialer);
 	*grant = (struct sandbox_grant){
 		.ca_pem = slice_of_string(control_text(client->grant, "ca")),
 		.environment = json_object_get(client->grant, "environment"),
@@ -314,6 +320,7 @@ static enum proxy_wish retry(struct proxy_client *client)
 		if (!client->is_moving)
 			report("the proxy is back");
 		client->is_moving = false;
+		dialer_succeed(client->dialer);
 		fd_closep(&client->retry_fd);
 		return standing_wish(client);
 	}

@@ -32,6 +32,9 @@ const json_t *proxy_client_files(const struct proxy_client *client);
 /* For wallet_consider_offers. */
 const json_t *proxy_client_offers(const struct proxy_client *client);
 
+/* As remote_client_furnishings has them. */
+const json_t *proxy_client_furnishings(const struct proxy_client *client);
+
 /* Where a remote proxy was first reached, in numbers; and the port of its canary, or 0. */
 const char *proxy_client_address(const struct proxy_client *client);
 uint16_t proxy_client_canary(const struct proxy_client *client);

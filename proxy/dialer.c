@@ -75,6 +75,8 @@ static struct child *newest(const struct dialer *dialer)
 
 void dialer_succeed(struct dialer *dialer)
 {
+	if (!dialer)
+		return;
 	newest(dialer)->has_connected = true;
 	dialer->pause_ms = 0;
 }

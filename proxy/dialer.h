@@ -11,7 +11,7 @@ struct dialer *dialer_new(const struct remote_options *options);
 /* Starts one more, and returns its control socket, or -1. Each begins with the next target, and waits longer
  * than the last before it dials. */
 int dialer_dial(struct dialer *dialer, struct error *err);
-/* The newest has connected. */
+/* The newest carries the sandbox now. Accepts NULL. */
 void dialer_succeed(struct dialer *dialer);
 
 /* Takes the newest one's socket, so that its streams can finish. */

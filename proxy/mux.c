@@ -128,7 +128,7 @@ void mux_send_away(struct mux *mux)
 
 bool mux_can_open(const struct mux *mux)
 {
-	return mux->link && mux->session && !mux->is_leaving &&
+	return mux->session && !mux->has_failed && !mux->is_leaving &&
 	       mux->stream_count < nghttp2_session_get_remote_settings(
 					   mux->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 }

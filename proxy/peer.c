@@ -100,13 +100,13 @@ static bool on_hello(const struct request *request, UNUSED struct error *err)
 {
 	json_t *settings = request->peer->server->config->settings;
 	const struct remote_client *remote = request->peer->remote;
-	peer_answer(request->peer,
-		    json_pack("{ss sO* sO* sO* so}", "type", "welcome", "canary",
-			      json_object_get(settings, "canary"), "sentinel",
-			      json_object_get(settings, "sentinel"), "files",
-			      remote ? NULL : json_object_get(settings, "files"),
-			      remote ? "policy" : "offers",
-			      remote ? remote_client_policy(remote, NULL) : grants_offered(request->peer)));
+	peer_answer(
+		request->peer,
+		json_pack("{ss sO* sO* sO* sO* so}", "type", "welcome", "furnishings",
+			  remote_client_furnishings(remote), "canary", json_object_get(settings, "canary"),
+			  "sentinel", json_object_get(settings, "sentinel"), "files",
+			  remote ? NULL : json_object_get(settings, "files"), remote ? "policy" : "offers",
+			  remote ? remote_client_policy(remote, NULL) : grants_offered(request->peer)));
 	return true;
 }
 

@@ -12,6 +12,7 @@ enum {
 	MOST_STRANGERS = 512, /* handshakes under way; one more ends the oldest */
 	SPARE_CHANNELS = 16,  /* of a workload, beside its sandboxes */
 	OPENING_SECONDS = 30,
+	PARTING_SECONDS = 5,
 	COMPLAINTS_A_SECOND = 10,
 	MOST_LINKS = 1024,
 };
@@ -37,8 +38,8 @@ struct remote_client {
 	char *workload; /* NULL until it is let in */
 	json_t *seed, *links;
 	size_t relinks_left; /* one for each change of the settings, as loading a policy is work */
-	bool is_cut;
-	struct deadline opening;
+	bool is_cut, has_ended;
+	struct deadline patience; /* while it has no sandbox */
 	struct task free;
 };
 
@@ -79,7 +80,12 @@ struct remote_client *remote_client_hold(struct remote_client *client)
 
 void remote_client_release(struct remote_client *client)
 {
-	if (!client || --client->references)
+	if (!client)
+		return;
+	/* Its channel would stay for as long as it left the last answer unread. */
+	if (--client->references == 1 && !client->has_ended)
+		deadline_set(&client->remote->server->loop, &client->patience, PARTING_SECONDS);
+	if (client->references)
 		return;
 	list_remove(&client->node);
 	sk_X509_pop_free(client->chain, X509_free);
@@ -119,9 +125,9 @@ static void cut_off(struct remote_client *client, const char *cause)
 		peer_free(peer);
 }
 
-static void on_slow_opening(struct deadline *deadline)
+static void on_impatience(struct deadline *deadline)
 {
-	cut_off(CONTAINER_OF(deadline, struct remote_client, opening), "it has opened no sandbox");
+	cut_off(CONTAINER_OF(deadline, struct remote_client, patience), "it has no sandbox");
 }
 
 static void on_ended(struct task *task)
@@ -131,8 +137,9 @@ static void on_ended(struct task *task)
 	struct server *server = client->remote->server;
 	if (mux->has_failed && mux->has_heard_peer && !client->is_cut)
 		complain(client, client->workload ? "lost" : "refused", mux->failure.cause);
+	client->has_ended = true;
 	stop_being_stranger(client);
-	deadline_clear(&client->opening);
+	deadline_clear(&client->patience);
 	remote_client_release(client);
 	server_check_end(server);
 }
@@ -234,6 +241,11 @@ struct inlet *remote_client_inlet(struct remote_client *client)
 const char *remote_client_workload(const struct remote_client *client)
 {
 	return client->workload;
+}
+
+json_t *remote_client_furnishings(const struct remote_client *client)
+{
+	return client ? json_object_get(workload_of(client), "furnishings") : NULL;
 }
 
 bool remote_client_may_use(const struct remote_client *client, const char *provider)
@@ -343,7 +355,7 @@ bool remote_client_open(struct peer *peer, json_t *wishes, struct error *err)
 		cut_off(former->remote, "it has connected anew");
 	if (!lease_open(peer, order, &(struct packet_fds){ { -1 }, 0 }, err))
 		return false;
-	deadline_clear(&client->opening);
+	deadline_clear(&client->patience);
 	if (must_stop)
 		lease_stop(peer->lease);
 	return true;
@@ -380,12 +392,12 @@ static void welcome(struct remote *remote, int socket, const struct remote_addre
 	};
 	client->remote = remote;
 	client->references = 1;
-	client->opening.expire = on_slow_opening;
+	client->patience.expire = on_impatience;
 	remote_address_format(address, client->address);
 	list_append(&remote->clients, &client->node);
 	list_append(&remote->strangers, &client->stranger);
 	remote->stranger_count++;
-	deadline_set(&server->loop, &client->opening, OPENING_SECONDS);
+	deadline_set(&server->loop, &client->patience, OPENING_SECONDS);
 	remote_session_start(&client->session);
 }
 
@@ -468,7 +480,7 @@ void remote_drain(struct remote *remote)
 	stop_listening(remote);
 	LIST_EACH (node, &remote->clients) {
 		struct remote_client *client = CONTAINER_OF(node, struct remote_client, node);
-		if (list_is_linked(&client->opening.node))
+		if (list_is_linked(&client->patience.node))
 			cut_off(client, NULL);
 		else
 			remote_session_send_away(&client->session);

@@ -2,7 +2,7 @@
  * gets. A client is a peer that can only open, note and close its own sandbox.
  *
  * The settings have them under "remote": {"tls": as remote_tls_read gives it, "workloads": {NAME:
- * {"identity", "policy", "providers": {NAME: null}, "sandboxes", "labels", "review"}}}. */
+ * {"identity", "policy", "providers": {NAME: null}, "sandboxes", "labels", "review", "furnishings"}}}. */
 #pragma once
 
 #include "proxy/lease.h"
@@ -28,6 +28,9 @@ void remote_client_release(struct remote_client *client);
 
 struct inlet *remote_client_inlet(struct remote_client *client);
 const char *remote_client_workload(const struct remote_client *client);
+/* What its presets put in the sandbox: {"variables": [TEXT...], "files": [{"path", "content"}...]}. Accepts
+ * NULL. */
+json_t *remote_client_furnishings(const struct remote_client *client);
 bool remote_client_may_use(const struct remote_client *client, const char *provider);
 
 /* Its workload's, with the links that it has told of and the approvals of `current`, which may be NULL. */

@@ -75,6 +75,12 @@ static void on_attach(struct inlet *inlet, struct tenancy *tenancy)
 		attend(CONTAINER_OF(node, struct caller, node));
 }
 
+static bool is_interrupted(const struct inlet *inlet)
+{
+	const struct remote_session *session = CONTAINER_OF(inlet, struct remote_session, inlet);
+	return !session->tenancy || session->tenancy->is_draining || session->mux.silent_beats > 1;
+}
+
 static void on_bridge_ended(struct bridge *bridge)
 {
 	mux_finish(&CONTAINER_OF(bridge, struct remote_session, bridge)->mux);
@@ -82,7 +88,6 @@ static void on_bridge_ended(struct bridge *bridge)
 
 static void open_control(struct remote_session *session, struct stream *stream)
 {
-	const SSL *ssl = session->mux.link->ssl;
 	struct error err;
 	int pair[2];
 	session->has_control_stream = true;
@@ -91,7 +96,7 @@ static void open_control(struct remote_session *session, struct stream *stream)
 		refuse(stream);
 	} else if (bridge_start(&session->bridge, &session->inlet.worker->loop, stream, pair[0])) {
 		session->control_socket = pair[1];
-		session->chain = ssl ? X509_chain_up_ref(SSL_get0_verified_chain(ssl)) : NULL;
+		session->chain = X509_chain_up_ref(SSL_get0_verified_chain(session->ssl));
 		loop_post(session->control_loop, &session->greeted);
 		return;
 	} else {
@@ -153,6 +158,7 @@ static void on_send_away(struct task *task)
 void remote_session_start(struct remote_session *session)
 {
 	session->inlet.attach = on_attach;
+	session->inlet.is_interrupted = is_interrupted;
 	session->start.run = on_start;
 	session->cut.run = on_cut;
 	session->send_away.run = on_send_away;

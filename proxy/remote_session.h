@@ -13,7 +13,7 @@ struct remote_session {
 	struct task greeted; /* `chain` and `control_socket` are now the control loop's */
 	struct task ended;   /* nothing more is posted, and `mux.failure` can be read */
 	int socket;
-	SSL *ssl; /* NULL for a plain channel, which only tests have */
+	SSL *ssl;
 
 	STACK_OF(X509) * chain;
 	int control_socket;

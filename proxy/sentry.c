@@ -168,6 +168,8 @@ static void note_tampering(struct sentry *sentry, const char *what)
 /* A heartbeat may be among what is unread, as everything is while the sandbox is frozen. */
 static bool has_unread_packets(const struct tenant *tenant)
 {
+	if (tenant->inlet)
+		return tenant->inlet->is_interrupted(tenant->inlet);
 	return poll(&(struct pollfd){ .fd = tenant->handoff_socket, .events = POLLIN }, 1, 0) > 0;
 }
 

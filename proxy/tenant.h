@@ -21,6 +21,8 @@ struct inlet {
 	struct worker *worker; /* which becomes the tenant's home */
 	/* On that worker: after each change, and with NULL when the tenant closes. */
 	void (*attach)(struct inlet *inlet, struct tenancy *home);
+	/* Whether the supervisor's packets may be held up on their way, or be going to another replica. */
+	bool (*is_interrupted)(const struct inlet *inlet);
 };
 
 struct tenant {

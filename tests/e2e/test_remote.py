@@ -360,3 +360,32 @@ def test_a_profile_brings_its_variable_and_its_rules(cluster, net, token, keys, 
     cluster.serve(policy(endpoint("api.github.com")), ["bot"], credentials=credentials)
     assert cluster.run('curl -sS -H "Authorization: Bearer $GITHUB_TOKEN" https://api.github.com/user').ok() == "ok"
     assert origin.requests[0].headers["Authorization"] == f"Bearer {token.value}"
+
+
+def test_a_workloads_presets_bring_their_rules_and_variables(cluster, net):
+    origin = net.https("registry.npmjs.org")
+    cluster.prepare({"agent": {"presets": ["npm", "claude-code"]}}).start()
+    result = cluster.run(f"""echo $npm_config_registry $CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC
+        {NODE} -e 'fetch("https://registry.npmjs.org/left-pad").then((reply) => console.log(reply.status))'""",
+                         "--env", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=mine")
+    registry, *rest = result.ok().split()
+    assert registry.startswith("https://registry.npmjs.org") and rest == ["mine", "200"]
+    assert origin.lines == ["GET /left-pad"]
+
+
+@pytest.mark.slow
+def test_neither_a_move_nor_a_cut_channel_looks_like_a_silenced_sentinel(cluster, net):
+    begun, go_on = threading.Event(), threading.Event()
+    net.https("api.test", lambda request: (begun.set(), go_on.wait(TIMEOUT), "ok")[-1])
+    first, second = (cluster.serve(ANY) for _ in range(2))
+    shell = cluster.shell()
+    shell.send("curl -s https://api.test &\n")
+    assert begun.wait(TIMEOUT)
+    first.process.signal(signal.SIGTERM)
+    wait_until(lambda: second.names(cluster.owner))
+    shell.sh("/bin/true")
+    cluster.machine.set_link("down")
+    for proxy in (first, second):
+        proxy.process.stderr.read_until("it does not answer")
+        assert not proxy.log.where(layer="sentinel")
+    go_on.set()

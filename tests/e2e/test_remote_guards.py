@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import signal
 import socket
 import ssl
 import struct
@@ -19,7 +20,7 @@ pytest_plugins = ["harness.remote"]
 ANY = policy(endpoint("api.test"))
 SECOND = 1 / 86400
 DATA, HEADERS, RESET, SETTINGS, PING = 0, 1, 3, 4, 6
-CONTROL = 1
+CONTROL, INITIAL_WINDOW = 1, 4
 
 
 def record(body):
@@ -29,7 +30,7 @@ def record(body):
 class Client:
     """Speaks the channel's protocol by hand, with a valid certificate."""
 
-    def __init__(self, cluster, name="agent", replica=1):
+    def __init__(self, cluster, name="agent", replica=1, window=65535):
         context = ssl.create_default_context(cafile=cluster.proxy_ca.path)
         certificate = cluster.workload_ca.issue(name)
         context.load_cert_chain(certificate.path, certificate.key)
@@ -39,7 +40,7 @@ class Client:
         self._reader, self._last_stream, self._answers = self.socket.makefile("rb"), -1, b""
         self.resets = set()
         self.socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
-        self.send(SETTINGS, 0)
+        self.send(SETTINGS, 0, struct.pack("!HI", INITIAL_WINDOW, window))
         self.open_stream()
 
     def send(self, kind, stream, payload=b"", flags=0):
@@ -203,7 +204,7 @@ def test_an_order_cannot_choose_its_policy_credentials_review_or_labels(cluster,
                              "users": [str(postern.user.uid)]}}
     proxy = cluster.prepare(cluster.workload("agent", ANY, labels={"team": "a"}), credentials=credentials).start()
     client = Client(cluster)
-    assert client.ask(type="hello").keys() == {"type", "policy", "sentinel"}
+    assert client.ask(type="hello").keys() == {"type", "policy", "furnishings", "sentinel"}
     wider = json.dumps(policy(endpoint("a.test"), endpoint("b.test"))).encode().hex()
     grant = client.open(policy={"sources": [[0, "", wider]]}, granted={"token": None}, review={"proposals": 3},
                         labels={"workload": "other", "uid": "0", "team": "b", "own": "kept"})
@@ -292,7 +293,7 @@ def test_unfinished_handshakes_neither_pile_up_nor_keep_a_workload_out(cluster):
         with pytest.raises(ConnectionResetError):
             idle[600 - 512 - 1].recv(1)
         cluster.run("true").ok()
-        proxy.process.signal(15)
+        proxy.process.signal(signal.SIGTERM)
         assert proxy.process.finish().status == 0
 
 
@@ -346,3 +347,13 @@ def test_the_manuals_recipe_works(postern, net, ca, keys, dns):
     result = postern.outside(command.replace("claude", fetch), env={"POSTERN_HOME": str(postern.home / "own")})
     assert result.ok() == "ok"
     assert origin.requests[0].headers["Authorization"] == f"Bearer {token}"
+
+
+def test_a_client_that_reads_no_answer_cannot_keep_the_proxy_from_stopping(cluster):
+    proxy = cluster.serve(ANY, drain="0s")
+    client = Client(cluster, window=1000)
+    client.open()
+    proxy.process.signal(signal.SIGTERM)
+    with pytest.raises((ConnectionError, ssl.SSLError)):
+        wait_until(client.catch_up)
+    assert proxy.process.finish().status == 0
