@@ -26,7 +26,7 @@ POSTERN_REQUIRE([LIBEVENT], [libevent_core >= 2.1], [libevent-dev])
 POSTERN_REQUIRE([CARES], [libcares >= 1.16], [libc-ares-dev])
 POSTERN_REQUIRE([YAML], [yaml-0.1], [libyaml-dev])
 POSTERN_REQUIRE([JANSSON], [jansson >= 2.14], [libjansson-dev])
-POSTERN_REQUIRE([NGHTTP2], [libnghttp2 >= 1.43], [libnghttp2-dev])
+POSTERN_REQUIRE([NGHTTP2], [libnghttp2 >= 1.50], [libnghttp2-dev])
 # It came with 1.57, and with security updates of older versions.
 AC_CHECK_LIB([nghttp2], [nghttp2_option_set_stream_reset_rate_limit], [:], [missing="$missing libnghttp2-dev (up to date)"])
 POSTERN_REQUIRE([SECCOMP], [libseccomp >= 2.5], [libseccomp-dev])

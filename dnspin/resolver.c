@@ -107,9 +107,13 @@ static int open_channel(struct resolver *resolver)
 		.sock_state_cb = on_socket_state,
 		.sock_state_cb_data = resolver,
 	};
-	return ares_init_options(&resolver->channel, &options,
-				 ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS |
-					 ARES_OPT_SOCK_STATE_CB);
+	int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS |
+		    ARES_OPT_SOCK_STATE_CB;
+#ifdef ARES_OPT_QUERY_CACHE
+	/* Zero turns off c-ares' own cache, which would keep answers and failures for up to an hour. */
+	given |= ARES_OPT_QUERY_CACHE;
+#endif
+	return ares_init_options(&resolver->channel, &options, given);
 }
 
 static const struct ares_addrinfo_node *take_next(const struct ares_addrinfo_node *node, int family,
@@ -244,6 +248,12 @@ void resolver_lookup(struct resolver *resolver, struct slice text, enum lookup_n
 			forget(name);
 		query(resolver, text, lookup);
 	}
+}
+
+/* It must precede every thread. */
+__attribute__((constructor)) static void start_library(void)
+{
+	ares_library_init(ARES_LIB_INIT_ALL);
 }
 
 struct resolver *resolver_new(struct event_base *base)

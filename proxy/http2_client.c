@@ -23,8 +23,8 @@ static void send_head(struct leg *leg, const struct http_message *response)
 		return;
 	}
 	const nghttp2_nv pair = http2_pair(status.name, status.value);
-	if (nghttp2_submit_headers(stream->side->session, NGHTTP2_FLAG_NONE, stream->id, NULL, &pair, 1,
-				   NULL) != 0)
+	if (!stream->side->abandoned && nghttp2_submit_headers(stream->side->session, NGHTTP2_FLAG_NONE,
+							       stream->id, NULL, &pair, 1, NULL) != 0)
 		http2_side_abandon(stream->side, "out of memory");
 	http2_stream_resume(stream);
 }

@@ -103,6 +103,19 @@ static int on_header(UNUSED nghttp2_session *session, const nghttp2_frame *frame
 	return 0;
 }
 
+/* Since 1.67, nghttp2 would drop such a field and pass the rest of the message on. */
+static int on_invalid_header(UNUSED nghttp2_session *session, const nghttp2_frame *frame,
+			     UNUSED const uint8_t *name, UNUSED size_t name_len, UNUSED const uint8_t *value,
+			     UNUSED size_t value_len, UNUSED uint8_t flags, void *argument)
+{
+	struct http2_stream *stream = stream_of(argument, frame->hd.stream_id);
+	struct error err;
+	if (stream && !stream->is_malformed &&
+	    !error_invalid(&err, "malformed HTTP/2: a header holds a forbidden character"))
+		reject(stream, &err);
+	return 0;
+}
+
 static void receive_fields(struct http2_stream *stream, bool ends_stream)
 {
 	struct error err;
@@ -189,17 +202,27 @@ static int on_stream_closed(UNUSED nghttp2_session *session, int32_t id, uint32_
 	return 0;
 }
 
-/* False when nghttp2 has failed. */
-static bool send_frames(struct http2_side *side)
+static void send_frames(struct http2_side *side)
 {
-	while (!link_is_congested(side->link)) {
+	while (!side->abandoned && !link_is_congested(side->link)) {
 		const uint8_t *bytes;
 		ssize_t len = nghttp2_session_mem_send(side->session, &bytes);
+		if (len < 0)
+			side->abandoned = nghttp2_strerror((int)len);
 		if (len <= 0)
-			return len == 0;
+			return;
 		buffer_add(link_output(side->link), slice_of(bytes, (size_t)len));
 	}
-	return true;
+}
+
+static void say_goodbye(struct http2_side *side)
+{
+	/* RFC 9113 section 6.8: any stream may have been processed; ENHANCE_YOUR_CALM. */
+	const struct slice goaway = SLICE("\0\0\x08\x07\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\x0b");
+	if (!side->abandoned && nghttp2_session_terminate_session(side->session, NGHTTP2_NO_ERROR) == 0)
+		send_frames(side);
+	else
+		link_write(side->link, goaway);
 }
 
 void http2_side_close(struct http2_side *side, enum leg_loss loss, const char *cause)
@@ -207,7 +230,7 @@ void http2_side_close(struct http2_side *side, enum leg_loss loss, const char *c
 	if (!side->link)
 		return;
 	struct link *link = side->link;
-	uint32_t code = side->abandoned ? NGHTTP2_ENHANCE_YOUR_CALM : NGHTTP2_NO_ERROR;
+	const char *failure = side->abandoned;
 	side->abandoned = "closed";
 	note_change(side);
 	LIST_EACH (node, &side->streams) {
@@ -215,8 +238,9 @@ void http2_side_close(struct http2_side *side, enum leg_loss loss, const char *c
 		if (stream->leg.exchange)
 			exchange_lost(&stream->leg, loss, cause);
 	}
-	if (nghttp2_session_terminate_session(side->session, code) == 0)
-		send_frames(side);
+	side->abandoned = failure;
+	say_goodbye(side);
+	side->abandoned = "closed";
 	side->link = NULL;
 	link_close(link, side->role->faces_client ? LINK_LINGER : LINK_FINISH);
 	loop_defer(side->loop, &side->pump);
@@ -238,8 +262,9 @@ static void on_pump(struct task *task)
 		return;
 	}
 	side->link->is_crowded = side->stream_count >= CROWD;
-	if (side->abandoned || !send_frames(side)) {
-		http2_side_close(side, LEG_BROKEN, side->abandoned ? side->abandoned : "HTTP/2 failed");
+	send_frames(side);
+	if (side->abandoned) {
+		http2_side_close(side, LEG_BROKEN, side->abandoned);
 		return;
 	}
 	for (struct http2_stream *stream;
@@ -248,7 +273,8 @@ static void on_pump(struct task *task)
 		if (stream->leg.exchange)
 			exchange_drained(&stream->leg);
 	}
-	if (!nghttp2_session_want_read(side->session) && !nghttp2_session_want_write(side->session))
+	if (!side->abandoned && !nghttp2_session_want_read(side->session) &&
+	    !nghttp2_session_want_write(side->session))
 		http2_side_close(side, LEG_BROKEN, "the HTTP/2 connection ended");
 }
 
@@ -316,6 +342,7 @@ static bool open_session(struct http2_side *side)
 	nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
 	nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
 	nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+	nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_invalid_header);
 	nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
 	nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
 	nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data_chunk);
@@ -323,6 +350,8 @@ static bool open_session(struct http2_side *side)
 	nghttp2_session_callbacks_set_send_data_callback(callbacks, http2_stream_write_frame);
 	nghttp2_option_set_no_auto_window_update(options, 1);
 	nghttp2_option_set_no_closed_streams(options, 1);
+	/* Real servers leave spaces around values, and browsers and curl bear it. They are trimmed. */
+	nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, !side->role->faces_client);
 	/* Until a server states its limit. Streams past it would be refused on one new connection after
 	 * another. */
 	nghttp2_option_set_peer_max_concurrent_streams(options, 1);

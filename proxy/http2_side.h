@@ -56,7 +56,9 @@ struct http2_side {
 	unsigned continuations;
 	unsigned wasted_streams;
 	uint64_t wasted_since_ms;
-	const char *abandoned; /* why it is to be closed at the end of this turn */
+	/* Why it is to be closed at the end of this turn. nghttp2 has failed, and may then only be deleted.
+	 */
+	const char *abandoned;
 };
 
 /* Takes the link only on success. */

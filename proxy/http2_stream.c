@@ -55,7 +55,8 @@ void http2_stream_free(struct http2_stream *stream)
 
 void http2_stream_reset(struct http2_stream *stream, uint32_t code)
 {
-	if (nghttp2_submit_rst_stream(stream->side->session, NGHTTP2_FLAG_NONE, stream->id, code) != 0)
+	if (!stream->side->abandoned &&
+	    nghttp2_submit_rst_stream(stream->side->session, NGHTTP2_FLAG_NONE, stream->id, code) != 0)
 		http2_side_abandon(stream->side, "out of memory");
 	wake(stream);
 }
@@ -151,7 +152,8 @@ void http2_stream_send_head(struct http2_stream *stream, const struct http_field
 	}
 	stream->has_sent_head = true;
 	stream->has_output_ended = head->body == HTTP_BODY_NONE;
-	if (!pairs || !submit_head(stream, pairs, count, !stream->has_output_ended))
+	if (!stream->side->abandoned &&
+	    (!pairs || !submit_head(stream, pairs, count, !stream->has_output_ended)))
 		http2_side_abandon(stream->side, "cannot queue an HTTP/2 message");
 	wake(stream);
 }
@@ -159,7 +161,8 @@ void http2_stream_send_head(struct http2_stream *stream, const struct http_field
 void http2_stream_resume(struct http2_stream *stream)
 {
 	/* It also fails, harmlessly, when the stream is not waiting for data. */
-	if (nghttp2_session_resume_data(stream->side->session, stream->id) == NGHTTP2_ERR_NOMEM)
+	if (!stream->side->abandoned &&
+	    nghttp2_session_resume_data(stream->side->session, stream->id) == NGHTTP2_ERR_NOMEM)
 		http2_side_abandon(stream->side, "out of memory");
 	wake(stream);
 }
@@ -202,6 +205,8 @@ bool http2_stream_is_congested(struct leg *leg)
 static void acknowledge(struct http2_stream *stream)
 {
 	nghttp2_session *session = stream->side->session;
+	if (stream->side->abandoned)
+		return;
 	bool ok = nghttp2_session_consume_stream(session, stream->id, stream->unacknowledged) == 0;
 	stream->received_in_window += stream->unacknowledged;
 	stream->unacknowledged = 0;

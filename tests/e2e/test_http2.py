@@ -243,7 +243,8 @@ def test_a_flood_is_cut_off(postern, net, flood):
     server = net.https("api.test")
     wire = connect(postern)
     wire.send(FLOODS[flood]())
-    wire.read_to_close()
+    wait_until(lambda: b"<closed>" in wire.sandbox.stdout.data)
+    assert struct.pack(">IB", 8 << 8 | GOAWAY, 0) in wire.sandbox.stdout.data
     assert wire.sandbox.wait_for_record(code="http2_abuse")["decision"] == "deny"
     assert len(server.requests) <= 1000 if flood == "resets" else server.saw_nothing
 
@@ -269,19 +270,29 @@ def test_nothing_is_smuggled_into_an_h1_connection(postern, net, trick):
     wire.send(SMUGGLINGS[trick])
     wire.sandbox.wait_for_record(layer="http")
     wire.send(request(3, path="/next"))
-    wait_until(lambda: "GET /next" in server.lines)
-    assert [head.line for head in server.heads if head.path != "/empty"] == ["GET /next"]
+    # Since 1.67, nghttp2 ends the whole connection for most of these.
+    wait_until(lambda: "GET /next" in server.lines or b"<closed>" in wire.sandbox.stdout.data)
+    assert [head.line for head in server.heads if head.path not in ("/empty", "/next")] == []
 
 
-@pytest.mark.parametrize("status", ["000", "099"])
-def test_a_status_below_100_is_a_502(postern, net, ca, status):
+def answer_with(net, ca, *fields):
     def serve(stream):
         heard = b""
         while struct.pack(">BBI", HEADERS, END_STREAM | END_HEADERS, 1) not in heard:
             heard += stream.recv(65536)
-        stream.sendall(frame(SETTINGS) + frame(HEADERS, END_STREAM | END_HEADERS, 1, literal(":status", status)))
+        stream.sendall(frame(SETTINGS) + frame(HEADERS, END_STREAM | END_HEADERS, 1, b"".join(fields)))
         while stream.recv(65536):
             pass
 
     net.tcp("api.test", 443, serve, certificate=ca.issue("api.test"), alpn=["h2"])
+
+
+@pytest.mark.parametrize("status, value", [("000", "b"), ("099", "b"), ("200", "b\r\nc: d")])
+def test_a_malformed_reply_is_a_502(postern, net, ca, status, value):
+    answer_with(net, ca, literal(":status", status), literal("a", value))
     assert postern.run("curl -s -m 5 -o /dev/null -w %{http_code} https://api.test/", policy=RULES).stdout == "502"
+
+
+def test_spaces_around_a_servers_value_are_trimmed(postern, net, ca):
+    answer_with(net, ca, literal(":status", "200"), literal("a", " b "))
+    assert postern.run("curl -sS -w '%{http_code}<%header{a}>' https://api.test/", policy=RULES).ok() == "200<b>"
