@@ -40,10 +40,15 @@ struct glob_state {
 	uint32_t first_id, id_count; /* the patterns that end here, as a rising run of `ids` */
 	uint16_t token;
 	uint16_t byte_children, child_count;
+	/* Not 0 in a loop whose one way on leads, in this many states, to a loop that takes every byte of
+	 * that way. While the later is live this one adds nothing, so a run of stars keeps few states live.
+	 */
+	uint16_t to_heir;
 };
 
 struct glob {
 	const struct glob_state *states; /* the first is the start */
+	size_t state_count;
 	const uint32_t *ids;
 	size_t id_count;
 	const struct glob_class *classes;

@@ -76,6 +76,22 @@ static void build(struct builder *b, struct glob_state *state, size_t depth)
 	}
 }
 
+/* An only child is laid out right after its parent, if that is one too. */
+static uint16_t distance_to_heir(const struct glob *glob, const struct glob_state *loop)
+{
+	bool takes_separator = false;
+	for (const struct glob_state *state = loop; state->child_count == 1 && !state->id_count;) {
+		takes_separator |= glob_takes(glob, state->token, glob->separator);
+		uint32_t next = state->children;
+		state = &glob->states[next];
+		if (glob_loops(state->token))
+			return state->token == GLOB_REST || !takes_separator
+				       ? (uint16_t)(next - loop->children + 1)
+				       : 0;
+	}
+	return 0;
+}
+
 static bool lay_out(struct glob *glob, struct glob_parser *parser, struct buffer *listed, struct arena *arena)
 {
 	struct sequence *sequences = (void *)listed->memory;
@@ -97,6 +113,10 @@ static bool lay_out(struct glob *glob, struct glob_parser *parser, struct buffer
 	glob->ids = ids;
 	glob->id_count = count;
 	glob->classes = (const void *)classes.at;
+	glob->state_count = b.state_count;
+	for (struct glob_state *state = b.states; state < b.states + b.state_count; state++)
+		if (glob_loops(state->token))
+			state->to_heir = distance_to_heir(glob, state);
 	return true;
 }
 

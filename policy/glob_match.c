@@ -5,17 +5,23 @@ struct live {
 	uint32_t *states;
 	uint32_t count;
 	uint64_t loops; /* a bit for each looping state here, by its index modulo 64 */
-	bool at_border, overflowed;
+	bool at_border, overflowed, may_shrink;
 };
+
+static bool is_live(const struct live *live, uint32_t loop)
+{
+	for (uint32_t i = 0; (live->loops >> loop % 64 & 1) && i < live->count; i++)
+		if (live->states[i] == loop)
+			return true;
+	return false;
+}
 
 /* A state has one parent, so only one that loops can be reached twice in a step. */
 static bool is_repeat(struct live *live, uint32_t index)
 {
-	uint64_t bit = UINT64_C(1) << index % 64;
-	for (uint32_t i = 0; (live->loops & bit) && i < live->count; i++)
-		if (live->states[i] == index)
-			return true;
-	live->loops |= bit;
+	if (is_live(live, index))
+		return true;
+	live->loops |= UINT64_C(1) << index % 64;
 	return false;
 }
 
@@ -29,6 +35,7 @@ static void enter(const struct glob *glob, struct live *live, uint32_t index)
 		return;
 	}
 	live->states[live->count++] = index;
+	live->may_shrink |= state->to_heir;
 	for (uint32_t i = state->byte_children; i < state->child_count; i++) {
 		unsigned token = glob->states[state->children + i].token;
 		if (glob_loops(token) || (token == GLOB_BORDER && live->at_border))
@@ -62,6 +69,17 @@ static inline void step(const struct glob *glob, uint32_t index, uint8_t byte, s
 	}
 }
 
+static void drop_superseded(const struct glob *glob, struct live *live)
+{
+	for (uint32_t i = 0; live->may_shrink && i < live->count;) {
+		const struct glob_state *state = &glob->states[live->states[i]];
+		if (state->to_heir && is_live(live, state->children + state->to_heir - 1))
+			live->states[i] = live->states[--live->count];
+		else
+			i++;
+	}
+}
+
 bool glob_start(const struct glob *glob, struct glob_live *to)
 {
 	struct live live = { to->states, .at_border = true };
@@ -75,6 +93,7 @@ bool glob_step(const struct glob *glob, const struct glob_live *from, uint8_t by
 	struct live next = { to->states, .at_border = byte == glob->separator };
 	for (uint32_t i = 0; i < from->count; i++)
 		step(glob, from->states[i], byte, &next);
+	drop_superseded(glob, &next);
 	to->count = next.count;
 	return !next.overflowed;
 }
@@ -115,6 +134,7 @@ bool glob_search(const struct glob *glob, struct slice value, struct glob_hits *
 				     .at_border = value.at[at] == glob->separator };
 		for (uint32_t i = 0; i < live.count; i++)
 			step(glob, live.states[i], value.at[at], &next);
+		drop_superseded(glob, &next);
 		live = next;
 	}
 	hits->glob = glob;

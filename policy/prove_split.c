@@ -213,6 +213,24 @@ static void expand(struct walk *w, struct node *node)
 		follow(w, node, named.list[i], moves->to[named.list[i]]);
 }
 
+/* Endpoints often repeat a glob, and the two policies each other's. A copy tells nothing more apart. */
+static void drop_copies(struct splitter *s)
+{
+	AUTO(table_free) struct table seen = { 0 };
+	const struct glob **kept = s->globs.items;
+	size_t count = 0;
+	CONF_EACH (const struct glob *, each, s->globs) {
+		const struct glob *glob = *each;
+		struct slice states = slice_of(glob->states, glob->state_count * sizeof *glob->states);
+		const struct glob *twin = table_get(&seen, states);
+		if (twin && twin->separator == glob->separator && !twin->classes && !glob->classes)
+			continue;
+		kept[count++] = glob;
+		prover_check(s->p, twin || table_put(&seen, states, (void *)glob));
+	}
+	s->globs.count = count;
+}
+
 struct conf_list splitter_split(struct splitter *s, enum shape shape)
 {
 	if (s->texts.count) {
@@ -221,6 +239,7 @@ struct conf_list splitter_split(struct splitter *s, enum shape shape)
 		prover_check(s->p, texts);
 		splitter_add(s, texts);
 	}
+	drop_copies(s);
 	struct walk w = { s,
 			  s->p,
 			  s->globs.items,

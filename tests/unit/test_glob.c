@@ -64,10 +64,12 @@ TEST(a_faulty_pattern_or_a_nul_fails)
 	assert_int_equal(glob_match(compiled("**", GLOB_PATH), SLICE("a\0b")), GLOB_FAILED);
 }
 
-TEST(many_stars_need_no_backtracking_and_too_many_fail)
+TEST(many_stars_need_no_backtracking_and_too_many_live_states_fail)
 {
 	assert_each(FORMAT("%sb", repeated("*a", 40)), GLOB_PATH, repeated("a", 4096), GLOB_MISS);
-	assert_each(repeated("*a", GLOB_MAX_ACTIVE), GLOB_PATH, repeated("a", 4096), GLOB_FAILED);
+	assert_each(repeated("*a", GLOB_MAX_ACTIVE), GLOB_PATH, repeated("a", 4096), GLOB_HIT);
+	assert_each(FORMAT("*%s", repeated("a", GLOB_MAX_ACTIVE)), GLOB_PATH, repeated("a", 4096),
+		    GLOB_FAILED);
 }
 
 enum { PATTERNS = 60, LONGEST_VALUE = 6 };
@@ -122,13 +124,51 @@ TEST(a_set_agrees_with_its_members_on_matches_and_on_overlaps)
 	assert_memory_equal(met, reported, sizeof met);
 }
 
+/* The plain reading, for patterns of bytes, `*` and `%`, which stands for `**`. */
+static bool backtracks_to_a_match(struct slice pattern, struct slice value)
+{
+	if (!pattern.len)
+		return !value.len;
+	uint8_t token = pattern.at[0];
+	bool loops = token == '*' || token == '%';
+	if (loops && backtracks_to_a_match(slice_after(pattern, 1), value))
+		return true;
+	return value.len && (token == '*' ? value.at[0] != '/' : loops || token == value.at[0]) &&
+	       backtracks_to_a_match(slice_after(pattern, !loops), slice_after(value, 1));
+}
+
+TEST(a_later_star_takes_over_only_what_it_can_match)
+{
+	enum { VALUES = 364 };
+	struct slice values[VALUES], pattern;
+	for (unsigned i = 0; i < VALUES; i++)
+		values[i] = spelled(i, "ab/");
+	for (unsigned number = 0; (pattern = spelled(number, "ab/*%")).len <= 5; number++) {
+		const char *text = "";
+		/* A whole segment of `**` may also be absent. */
+		bool is_ambiguous =
+			slice_starts_with(pattern, SLICE("%/")) || slice_find(pattern, SLICE("/%/"), NULL);
+		for (size_t i = 0; i < pattern.len; i++) {
+			is_ambiguous |= i && strchr("*%", pattern.at[i]) && strchr("*%", pattern.at[i - 1]);
+			text = pattern.at[i] == '%' ? FORMAT("%s**", text)
+						    : FORMAT("%s%c", text, pattern.at[i]);
+		}
+		const struct glob *glob = compiled(text, GLOB_TEXT);
+		for (unsigned i = 0; !is_ambiguous && i < VALUES; i++)
+			if ((glob_match(glob, values[i]) == GLOB_HIT) !=
+			    backtracks_to_a_match(pattern, values[i]))
+				fail_msg("`%s` is wrong about `%.*s`", text, SLICE_ARGS(values[i]));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_syntax_matches_what_it_says),
 		cmocka_unit_test(a_faulty_pattern_or_a_nul_fails),
-		cmocka_unit_test(many_stars_need_no_backtracking_and_too_many_fail),
+		cmocka_unit_test(many_stars_need_no_backtracking_and_too_many_live_states_fail),
 		cmocka_unit_test(a_set_agrees_with_its_members_on_matches_and_on_overlaps),
+		cmocka_unit_test(a_later_star_takes_over_only_what_it_can_match),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
