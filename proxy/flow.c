@@ -3,6 +3,7 @@
 #include "inspect/filter_chain.h"
 
 #define HOLD_WITHOUT_PAUSE (64 * KIB)
+#define HELD_PIECE (256 * KIB)
 /* Above any body that is held to be judged or signed, and any message. */
 #define BUFFER_LIMIT (128 * MIB)
 
@@ -80,6 +81,31 @@ static bool hold(struct flow *flow, struct slice data, struct error *err)
 	return !data.len || buffer_add(loop_borrow(flow->loop, &flow->held), data) || error_memory(err);
 }
 
+/* Once an eighth of a body that is wanted whole has come, the rest gets its room at once: each doubling
+ * would copy it, and hold it twice meanwhile. */
+static bool gather(struct flow *flow, struct slice data, struct error *err)
+{
+	if (!hold(flow, data, err))
+		return false;
+	size_t len = buffer_len(&flow->held);
+	uint64_t whole = flow->head.body == HTTP_BODY_SIZED ? flow->head.length : 0;
+	return whole <= len || whole > flow->hold_limit || len <= whole / 8 ||
+	       buffer_reserve(&flow->held, whole - len) || error_memory(err);
+}
+
+/* At the pace of the reader, or a large body would be copied whole into its connection. A filter paces
+ * itself. */
+static bool pass_held(struct flow *flow, struct slice *rest, struct error *err)
+{
+	if (flow->filter)
+		return pass(flow, rest, err);
+	do {
+		deliver(flow, slice_first(*rest, HELD_PIECE));
+		*rest = slice_after(*rest, HELD_PIECE);
+	} while (rest->len && !is_congested(flow));
+	return true;
+}
+
 static bool pass_after_held(struct flow *flow, struct slice data, struct error *err)
 {
 	if (!buffer_len(&flow->held))
@@ -87,7 +113,7 @@ static bool pass_after_held(struct flow *flow, struct slice data, struct error *
 	if (!hold(flow, data, err))
 		return false;
 	struct slice rest = buffer_slice(&flow->held);
-	bool ok = pass(flow, &rest, err);
+	bool ok = pass_held(flow, &rest, err);
 	buffer_consume(&flow->held, buffer_len(&flow->held) - rest.len);
 	if (!rest.len)
 		loop_return(flow->loop, &flow->held);
@@ -101,7 +127,7 @@ bool flow_move(struct flow *flow, struct slice data, struct error *err)
 	flow->bytes += data.len;
 	if (data.len && flow->before_filter)
 		flow->before_filter->see(flow->before_filter, data, false);
-	if (!(flow->is_open ? pass_after_held(flow, data, err) : hold(flow, data, err)))
+	if (!(flow->is_open ? pass_after_held(flow, data, err) : gather(flow, data, err)))
 		return false;
 
 	if (flow->is_open && flow->has_ended && !flow->filter_has_more && !buffer_len(&flow->held)) {

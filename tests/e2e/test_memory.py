@@ -1,12 +1,14 @@
 """Large transfers stream through in little memory."""
 
+import filecmp
 import os
 import threading
 from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import endpoint, policy, wait_until
+from harness.keys import AwsVerifier
 
 LIMIT_KIB = 32 << 10
 GIGABYTE = 1 << 30
@@ -17,12 +19,17 @@ def sanitized(binary):
     return b"__asan_init" in binary.read_bytes()
 
 
+def peak_kib(sandbox):
+    """The sum of the peak sizes of all Postern's processes."""
+    fields = [Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2] for pid in sandbox.own_processes()]
+    return sum(int(field.split()[0]) for field in fields)
+
+
 @pytest.fixture
 def assert_small(sanitized):
-    """Checks the sum of the peak sizes of all Postern's processes. ASan's own memory would hide the figure."""
+    """ASan's own memory would hide the figure."""
     def check(sandbox):
-        fields = [Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2] for pid in sandbox.own_processes()]
-        assert sanitized or sum(int(field.split()[0]) for field in fields) < LIMIT_KIB
+        assert sanitized or peak_kib(sandbox) < LIMIT_KIB
 
     return check
 
@@ -94,3 +101,14 @@ def test_a_300_mb_clone_takes_little_memory(postern, net, sanitized, assert_smal
     assert shell.sh("git clone -q --bare https://git.test/repo.git && echo cloned") == "cloned\n"
     assert sum(pack.stat().st_size for pack in postern.work.glob("repo.git/objects/pack/*.pack")) > 300 << 20
     assert_small(shell)
+
+
+def test_a_body_that_is_held_to_be_signed_is_in_memory_once(postern, net, keys, curl, sanitized):
+    host, size = "lambda.us-east-2.amazonaws.com", 80 << 20
+    server = net.nginx(host, "client_max_body_size 0; dav_methods PUT;", http2="http2" in curl)
+    signing = endpoint(host, protocol="rest", access="full", credential_signing="sigv4", signing_service="lambda")
+    secrets = {f"{name}@{host}": key for name, key in AwsVerifier(keys).env.items()}
+    sandbox = postern.shell(policy=policy(signing), secrets=secrets)
+    sandbox.sh(f"yes 0123456789 | head -c {size} >body; {curl} -f -T body https://{host}/body")
+    assert filecmp.cmp(server.root / "body", postern.work / "body", shallow=False)
+    assert sanitized or peak_kib(sandbox) < LIMIT_KIB + (size >> 10)
