@@ -217,6 +217,10 @@ void lease_adopt_settings(struct lease *lease)
 					    : json_incref(lease->policy);
 	if (lease_reload(lease, policy, &err))
 		return;
+	/* The reload puts back those that still fit. */
+	json_auto_t *bare = standing_remove(lease, policy);
+	if (bare != policy && lease_reload(lease, bare, &err))
+		return;
 	/* It must not go on under a ceiling that has been lowered. */
 	report("froze %s, which cannot take the new configuration: %s", lease->tenant->name, err.cause);
 	lease_freeze(lease, FROZEN_BY_ADMIN);

@@ -54,6 +54,18 @@ json_t *standing_apply(const struct lease *lease, json_t *policy)
 									: apply(lease, policy, true);
 }
 
+json_t *standing_remove(const struct lease *lease, json_t *policy)
+{
+	json_t *result = json_incref(policy);
+	JSON_EACH (approval, lease->server->config->approvals) {
+		if (!result || !concerns(approval, lease))
+			continue;
+		json_auto_t *before = result;
+		result = policy_export_set_approval(before, json_text_at(approval, "id"), SLICE_EMPTY);
+	}
+	return result;
+}
+
 void standing_adopt(struct server *server, json_t *approvals)
 {
 	json_decref(server->config->approvals);

@@ -20,4 +20,8 @@ void standing_undo(struct server *server, const char *id);
  * that no longer fits it, or a boundary, is left out and reported. NULL when out of memory. */
 json_t *standing_apply(const struct lease *lease, json_t *policy);
 
+/* A new reference: `policy` itself if there are no approvals for this sandbox, or else a copy without them.
+ */
+json_t *standing_remove(const struct lease *lease, json_t *policy);
+
 size_t standing_count(const struct server *server);

@@ -194,14 +194,14 @@ def test_a_proxy_without_an_instance_keeps_approvals_over_its_own_restart(cluste
 
 
 def test_an_approval_that_a_new_boundary_excludes_is_left_out(cluster, review, origin):
-    proxy = cluster.serve(READS)
-    cluster.run(DELETE)
-    review("approve", wait_until(lambda: review.lines("list"))[0]["id"], "--scope", "policy")
-    proxy.kill()
-    proxy.configure(boundary=cluster.owner.write("boundary.yaml", READS).name)
-    proxy.start()
-    assert cluster.run(f"{status(URL)}; {DELETE}").stdout == "200403"
-    proxy.process.stderr.read_until("does not hold for a sandbox of agent")
+    proxy = cluster.serve(READS, metrics="9470")
+    shell = cluster.shell()
+    shell.sh(DELETE)
+    review("approve", review.only()["id"], "--scope", "policy")
+    await_metric("127.0.0.1:9470", "postern_approvals 1")
+    said = proxy.reload(boundary=cluster.owner.write("boundary.yaml", READS).name)
+    assert "does not hold for a sandbox of agent" in said
+    assert shell.sh(f"{status(URL)}; {DELETE}") == cluster.run(f"{status(URL)}; {DELETE}").stdout == "200403"
 
 
 def test_a_replica_with_another_key_or_a_stranger_cannot_join(site, cluster, origin):
