@@ -18,3 +18,5 @@ postern_SOURCES += cli/log_lineage.c cli/log_lineage.h
 postern_SOURCES += cli/serve_key.c cli/serve_key.h cli/serve_review.c cli/serve_review.h cli/serve_volumes.c cli/serve_volumes.h
 postern_SOURCES += cli/serve_remote.c cli/serve_remote.h cli/run_remote.c cli/run_remote.h
 postern_SOURCES += cli/fence.c cli/fence.h
+postern_SOURCES += cli/launcher.c cli/launcher.h
+postern_SOURCES += cli/container.c cli/container_terms.c cli/container_terms.h

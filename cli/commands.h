@@ -6,6 +6,8 @@
 enum { EXIT_USAGE = 2 };
 
 int command_console(int argc, char **argv);
+int command_container(int argc, char **argv);
+int command_runtime(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_help(int argc, char **argv);
 int command_policy(int argc, char **argv);

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "common/error.h"
+#include "container/berth.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +13,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "run", command_run, "Run a command in a sandbox" },
+	{ "container", command_container, "Run a container with Podman, Docker or runc" },
 	{ "policy", command_policy, "Validate a policy, or explain what it decides" },
 	{ "secret", command_secret, "Store credentials for sandboxes to use" },
 	{ "doctor", command_doctor, "Check what this machine supports" },
@@ -25,6 +27,7 @@ static const struct command {
 	{ "freeze", command_freeze, "Stop a sandbox's traffic and processes" },
 	{ "resume", command_resume, "Let a frozen sandbox go on" },
 	{ "stop", command_stop, "End a sandbox" },
+	{ "runtime", command_runtime, "The OCI runtime that container engines call" },
 	{ "help", command_help, "Show this text" },
 };
 
@@ -47,7 +50,7 @@ static void print_usage(FILE *to)
 	      "outside.\n\n",
 	      to);
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
-		fprintf(to, "  %-8s %s\n", commands[i].name, commands[i].summary);
+		fprintf(to, "  %-9s  %s\n", commands[i].name, commands[i].summary);
 	fputs("\n`postern COMMAND --help` lists a command's options.\n", to);
 }
 
@@ -59,6 +62,8 @@ int command_help(UNUSED int argc, UNUSED char **argv)
 
 int main(int argc, char **argv)
 {
+	if (argc && strcmp(basename(argv[0]), BERTH_RUNTIME_NAME) == 0)
+		return command_runtime(argc, argv);
 	if (argc < 2) {
 		print_usage(stderr);
 		return EXIT_USAGE;

@@ -4,6 +4,8 @@
 #include "cli/table.h"
 #include "common/file.h"
 #include "common/units.h"
+#include "container/berth.h"
+#include "container/rootfs.h"
 #include "proxy/control.h"
 #include "proxy/proxies.h"
 
@@ -230,6 +232,11 @@ static bool set_policy(struct steering *steering, struct error *err)
 	AUTO(policy_bundle_freep) struct policy_bundle *bundle = policy_bundle_new();
 	if (!bundle)
 		return error_memory(err);
+	/* A container's programs are found in its own root. */
+	const json_t *sandbox = proxies_find(&steering->proxies, steering->operands[0], err);
+	AUTO(fd_closep) int root = sandbox ? berth_borrow_root((pid_t)control_number(sandbox, "pid")) : -1;
+	if (root >= 0)
+		policy_bundle_set_root(bundle, rootfs_follow, root);
 	if (!policy_bundle_add_file(bundle, steering->operands[1], err) ||
 	    !policy_bundle_finish(bundle, true, err))
 		return error_prefix(err, "the old policy stays");

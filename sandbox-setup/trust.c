@@ -9,9 +9,6 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
-#define AUTHORITY VIEW_OWN "/ca.pem"
-#define BUNDLE VIEW_OWN "/ca-bundle.pem"
-#define KEYSTORE VIEW_OWN "/cacerts"
 #define STORE_LIMIT (64 * MIB)
 
 enum store { STORE_AUTHORITY, STORE_BUNDLE, STORE_JAVA };
@@ -39,6 +36,10 @@ static const char *const bundle_variables[] = {
 };
 
 static const char *const system_keystores[] = { "/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts" };
+
+const struct trust_names trust_system_bundles = { system_bundles, COUNT_OF(system_bundles) },
+			 trust_system_keystores = { system_keystores, COUNT_OF(system_keystores) },
+			 trust_bundle_variables = { bundle_variables, COUNT_OF(bundle_variables) };
 
 static const char *const nss_modules[] = {
 	"/usr/lib/x86_64-linux-gnu/pkcs11/p11-kit-trust.so",
@@ -79,7 +80,7 @@ static void plan_java(struct plan *plan)
 {
 	struct view *view = &plan->view;
 	for (size_t i = 0; i < COUNT_OF(system_keystores); i++)
-		plan->java |= replace_store(view, system_keystores[i], KEYSTORE);
+		plan->java |= replace_store(view, system_keystores[i], TRUST_KEYSTORE);
 	const char *java = tools_find(view, "java");
 	const char *runtimes[] = { getenv("JAVA_HOME"),
 				   java ? view_parent(view, view_parent(view, java)) : NULL };
@@ -87,12 +88,12 @@ static void plan_java(struct plan *plan)
 		if (!runtimes[i])
 			continue;
 		plan->java |= replace_store(view, view_printf(view, "%s/lib/security/cacerts", runtimes[i]),
-					    KEYSTORE);
+					    TRUST_KEYSTORE);
 		plan->java |= replace_store(
-			view, view_printf(view, "%s/jre/lib/security/cacerts", runtimes[i]), KEYSTORE);
+			view, view_printf(view, "%s/jre/lib/security/cacerts", runtimes[i]), TRUST_KEYSTORE);
 	}
 	if (plan->java)
-		add_store(view, KEYSTORE);
+		add_store(view, TRUST_KEYSTORE);
 }
 
 /* An NSS database that holds no certificate, only the name of a module that reads the system's bundle.
@@ -114,22 +115,22 @@ static void plan_nss(struct plan *plan)
 
 void trust_plan(struct plan *plan)
 {
-	add_store(&plan->view, AUTHORITY);
-	add_store(&plan->view, BUNDLE);
+	add_store(&plan->view, TRUST_AUTHORITY);
+	add_store(&plan->view, TRUST_BUNDLE);
 	for (size_t i = 0; i < COUNT_OF(system_bundles); i++)
-		replace_store(&plan->view, system_bundles[i], BUNDLE);
+		replace_store(&plan->view, system_bundles[i], TRUST_BUNDLE);
 	for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
-		plan_set(plan, bundle_variables[i], BUNDLE);
-	plan_set(plan, "NODE_EXTRA_CA_CERTS", AUTHORITY);
+		plan_set(plan, bundle_variables[i], TRUST_BUNDLE);
+	plan_set(plan, TRUST_AUTHORITY_VARIABLE, TRUST_AUTHORITY);
 	plan_java(plan);
 	plan_nss(plan);
 }
 
 bool trust_open_stores(const struct plan *plan, int own, struct packet_fds *stores, struct error *err)
 {
-	const char *const paths[] = { [STORE_AUTHORITY] = AUTHORITY,
-				      [STORE_BUNDLE] = BUNDLE,
-				      [STORE_JAVA] = plan->java ? KEYSTORE : NULL };
+	const char *const paths[] = { [STORE_AUTHORITY] = TRUST_AUTHORITY,
+				      [STORE_BUNDLE] = TRUST_BUNDLE,
+				      [STORE_JAVA] = plan->java ? TRUST_KEYSTORE : NULL };
 	for (size_t i = 0; i < COUNT_OF(paths) && paths[i]; i++) {
 		if ((stores->fd[i] = openat(own, paths[i] + 1, O_RDWR | O_CLOEXEC)) < 0)
 			return error_errno(err, "cannot open %s", paths[i]);
@@ -138,12 +139,8 @@ bool trust_open_stores(const struct plan *plan, int own, struct packet_fds *stor
 	return true;
 }
 
-static bool copy_roots(int bundle, struct error *err)
+static bool copy_roots(int bundle, int roots, const char *path, struct error *err)
 {
-	const char *path = first_present(system_bundles, COUNT_OF(system_bundles));
-	if (!path)
-		return true;
-	AUTO(fd_closep) int roots = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	ssize_t len = -1;
 	for (size_t size = 0; roots >= 0 && (len = sendfile(bundle, roots, NULL, STORE_LIMIT)) > 0;)
 		if ((size += (size_t)len) > STORE_LIMIT)
@@ -165,13 +162,21 @@ static bool fill_keystore(int keystore, int bundle)
 	return filled;
 }
 
-bool trust_fill_stores(const struct packet_fds *stores, struct slice authority_pem, struct error *err)
+bool trust_fill_stores_from(const struct packet_fds *stores, int roots, const char *path,
+			    struct slice authority_pem, struct error *err)
 {
 	const int *fd = stores->fd;
-	if (!copy_roots(fd[STORE_BUNDLE], err))
+	if (path && !copy_roots(fd[STORE_BUNDLE], roots, path, err))
 		return false;
 	return (file_write_all(fd[STORE_AUTHORITY], authority_pem) &&
 		file_write_all(fd[STORE_BUNDLE], authority_pem) &&
 		(stores->count <= STORE_JAVA || fill_keystore(fd[STORE_JAVA], fd[STORE_BUNDLE]))) ||
 	       error_errno(err, "cannot write the certificates in " VIEW_OWN);
+}
+
+bool trust_fill_stores(const struct packet_fds *stores, struct slice authority_pem, struct error *err)
+{
+	const char *path = first_present(system_bundles, COUNT_OF(system_bundles));
+	AUTO(fd_closep) int roots = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
+	return trust_fill_stores_from(stores, roots, path, authority_pem, err);
 }

@@ -1,6 +1,7 @@
 fuzz_sources = tests/fuzz/fuzz.c tests/fuzz/fuzz.h cli/serve_config.c cli/policy_messages.c
 fuzz_sources += tests/fuzz/bodies.c
 fuzz_sources += tests/fuzz/connections.c
+fuzz_sources += tests/fuzz/containers.c
 fuzz_sources += tests/fuzz/credentials.c
 fuzz_sources += tests/fuzz/files.c
 fuzz_sources += tests/fuzz/http1.c

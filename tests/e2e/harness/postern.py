@@ -151,8 +151,9 @@ class Postern:
         """Runs `postern ARGUMENTS...` to the end."""
         return self.outside([self.binary, *arguments], **options)
 
-    def start(self, command, *, policy=None, allow=(), secrets=None, options=(), env=None, cwd=None, log=True):
-        """Starts `postern run`, trusting the test CA upstream.
+    def start(self, command, *, policy=None, allow=(), secrets=None, options=(), env=None, cwd=None, log=True,
+              verb="run"):
+        """Starts `postern run`, or another verb with its options, trusting the test CA upstream.
 
         policy: YAML text, a dict or a Path. allow: a host or a list of them. secrets: {"NAME@HOST": value}.
         options: further arguments. env: further variables for the caller. log: False leaves --log out.
@@ -169,7 +170,7 @@ class Postern:
         for binding, value in (secrets or {}).items():
             arguments += ["--secret", binding]
             env[binding.partition("@")[0]] = value
-        return self.spawn([self.binary, "run", *arguments, "--", *words(command)], env=env, cwd=cwd, log_path=log_path)
+        return self.spawn([self.binary, verb, *arguments, "--", *words(command)], env=env, cwd=cwd, log_path=log_path)
 
     def run(self, command, *, input="", timeout=TIMEOUT, **options):
         """The same, to the end."""
