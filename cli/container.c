@@ -84,14 +84,14 @@ static void welcome_runtime(struct launch *launch)
 	fd_closep(&launch->keeper);
 }
 
-static void lend_root(const struct launch *launch)
+/* Only the user and root can reach the berth. Nobody can be told of a failure. */
+static bool lend_root(const struct launch *launch)
 {
 	struct error ignored;
 	AUTO(fd_closep) int asker = accept4(launch->root_requests, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	if (launch->container.count &&
-	    !control_send(asker, json_pack("{ss}", "type", "root"),
-			  &(struct packet_fds){ { launch->container.fd[CONTAINER_ROOT] }, 1 }, &ignored))
-		return;
+	return launch->container.count &&
+	       control_send(asker, json_pack("{ss}", "type", "root"),
+			    &(struct packet_fds){ { launch->container.fd[CONTAINER_ROOT] }, 1 }, &ignored);
 }
 
 /* The keeper's `noted` confirms it to the proxy. */
@@ -228,8 +228,7 @@ static bool prepare(struct launch *launch, struct error *err)
 	    (launch->engine.kind == ENGINE_RUNC && !streams_check(LANDLOCK_ABI_TRUNCATE, err)) ||
 	    (options->daemon && !(launch->proxy = launcher_reach_daemon(options, err))) ||
 	    (options->remote.targets.count && !(launch->proxy = run_remote_reach(options, err))) ||
-	    !wallet_gather(options->wallet, options->bundle, err) ||
-	    !container_terms_check_command(options, err))
+	    !wallet_gather(options->wallet, options->bundle, err))
 		return false;
 	options->proxy.log_path = options->request.log;
 	if ((!launch->proxy && !(launch->proxy = proxy_client_embed(&options->proxy, err))) ||
@@ -237,7 +236,7 @@ static bool prepare(struct launch *launch, struct error *err)
 		return false;
 	options->supervision.sentinel.is_required |= proxy_client_requires_sentinel(launch->proxy);
 	prctl(PR_SET_DUMPABLE, 0);
-	return true;
+	return container_terms_check_command(options, err);
 }
 
 static bool run(struct run_options *options, int *status, struct error *err)

@@ -117,7 +117,8 @@ static bool protect(struct spec *spec, struct volume *volume, const char *input,
 	char real[PATH_MAX];
 	if (!realpath(input, real))
 		return true;
-	bool is_writable = view_can_write(view, real);
+	/* What is mounted below a read-only volume stays writable. */
+	bool is_shown = view_showing(view, real);
 	view->pins = NULL;
 	view_protect(view, input);
 	size_t place = json_array_size(guards);
@@ -138,7 +139,7 @@ static bool protect(struct spec *spec, struct volume *volume, const char *input,
 		else
 			spec->failed |= json_array_insert_new(guards, place, bind) != 0;
 	}
-	if (is_writable)
+	if (is_shown)
 		spec_append(spec, guards, bind_within(volume, real, false));
 	return true;
 }

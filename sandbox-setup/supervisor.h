@@ -8,7 +8,8 @@
  * - ptrace, process_vm_writev, pidfd_getfd, PR_SET_MM, io_uring, mounts and new user namespaces are refused.
  * - /proc is the sandbox's own, and read-only.
  * - Whatever the workload cannot write is on a read-only mount, the root directory included. That is how
- *   the supervisor tells what is writable. */
+ *   the supervisor tells what is writable.
+ * container/ makes the same hold in a container. */
 #pragma once
 
 #include "common/error.h"

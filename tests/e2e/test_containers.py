@@ -16,6 +16,7 @@ from conftest import scratch_directory
 from harness import CURL, as_each_user, as_root, endpoint, needs, policy, rules, wait_until
 from harness.containers import IMAGE, Engine, Runc, build_root, docker_engine, rootless_podman
 from harness.remote import cluster  # noqa: F401
+from harness.terminal import PROMPT, Terminal
 
 by_root = pytest.mark.skipif(os.geteuid() != 0, reason="the tests were not started by root")
 pytestmark = [needs("runc"), by_root]
@@ -211,6 +212,41 @@ def test_a_signal_reaches_the_container(engine):
     shell.read_line()
     shell.signal(signal.SIGTERM)
     assert shell.finish().status == 9
+
+
+@under_podman_and_docker
+def test_it_has_the_terminal(engine, postern):
+    engine.names.append(f"terminal-{os.getpid()}")
+    words = [*(f"{name}={value}" for name, value in engine.env.items()), str(postern.binary), "container",
+             *engine.command, "run", "-it", f"--name={engine.name}", IMAGE]
+    with contextlib.closing(Terminal(postern)) as terminal:
+        terminal.type(" ".join(words) + """ sh -c 'trap "exit 9" INT; echo ready; sleep 60 & wait'\n""")
+        terminal.expect("ready")
+        terminal.type("\x03")
+        terminal.expect(PROMPT)
+        assert terminal.enter("echo $?").strip() == "9"
+
+
+@as_root
+@pytest.mark.slow
+def test_the_sentinel_hears_a_heartbeat_after_an_added_command_has_ended(engine, postern):
+    shell = engine.shell(options=["--name", "box"])
+    engine.cli("exec", engine.name, "id").ok()
+    wait_until(lambda: json.loads(postern.cli("events", "box", "--json").ok())["kinds"]["heartbeat"]["count"])
+    shell.finish().ok()
+
+
+def test_what_killed_processes_leave_is_removed_by_the_next_run(engine, postern):
+    shell = engine.shell()
+    supervisor = supervisor_of(postern)
+    shell.signal(signal.SIGSTOP)
+    os.kill(supervisor, signal.SIGKILL)
+    shell.signal(signal.SIGKILL)
+    wait_until(lambda: has_ended(supervisor) and has_ended(shell.pid))
+    assert "not implemented" in shell.sh("id")
+    assert berths(postern)
+    engine.run("true").ok()
+    assert not berths(postern)
 
 
 @under_podman_and_docker
