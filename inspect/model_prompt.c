@@ -69,8 +69,15 @@ static void end_string(struct model_prompt *prompt)
 static void read_string(struct model_prompt *prompt, struct slice *bytes)
 {
 	size_t len = prompt->follows_backslash;
-	while (len < bytes->len && bytes->at[len] != '"')
-		len += bytes->at[len] == '\\' ? 2 : 1;
+	while (len < bytes->len) {
+		const uint8_t *quote = memchr(bytes->at + len, '"', bytes->len - len);
+		size_t end = quote ? (size_t)(quote - bytes->at) : bytes->len, backslashes = 0;
+		while (end - backslashes > len && bytes->at[end - backslashes - 1] == '\\')
+			backslashes++;
+		len = end + backslashes % 2;
+		if (len == end)
+			break;
+	}
 	prompt->follows_backslash = len > bytes->len;
 	if (prompt->keeps_string)
 		buffer_add(&prompt->string,

@@ -11,8 +11,8 @@ MUST_CHECK bool edit_write(const char *path, struct slice before, struct slice a
 
 struct edit_addition {
 	const char *path; /* for messages */
-	json_t *named;    /* from draft_named */
-	bool is_listed;   /* an endpoint already admits the program, perhaps through an ancestor */
+	json_t *named;  /* from draft_named; or several such entries in one object, if none is for GraphQL */
+	bool is_listed; /* an endpoint already admits the program, perhaps through an ancestor */
 };
 
 /* Changes *text, which must stay a valid policy. The entry takes on the settings that it must share with

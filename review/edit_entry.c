@@ -120,9 +120,13 @@ static bool insert_entry(struct editing *e, json_t *named)
 static bool is_neighbour(const struct policy_endpoint *other, const json_t *endpoint, struct arena *arena)
 {
 	struct slice hosts = endpoint_hosts(other);
+	struct slice host = slice_of_string(json_text_at(endpoint, "host"));
+	if (!endpoint_has_port(other, json_number_at(endpoint, "port")))
+		return false;
+	if (!slice_has_byte(hosts, '*'))
+		return slice_equal_nocase(hosts, host);
 	const struct glob *glob = glob_compile_any(&hosts, 1, GLOB_HOST, arena);
-	return glob && endpoint_has_port(other, json_number_at(endpoint, "port")) &&
-	       glob_match(glob, slice_of_string(json_text_at(endpoint, "host"))) == GLOB_HIT;
+	return glob && glob_match(glob, host) == GLOB_HIT;
 }
 
 static bool has_same_route(const struct policy_endpoint *other, const json_t *endpoint)
@@ -256,10 +260,11 @@ static json_t *free_key(const struct policy *policy, const char *wanted)
 	return key;
 }
 
-static bool add_entry(struct editing *e, struct edit_addition addition, struct error *err)
+/* Unless it joins an endpoint, the entry goes to `fitted`. */
+static bool place_entry(struct editing *e, struct edit_addition addition, const char *name, json_t *fitted,
+			struct error *err)
 {
-	void *only = json_object_iter(addition.named);
-	json_auto_t *entry = json_deep_copy(json_object_iter_value(only));
+	json_auto_t *entry = json_deep_copy(json_object_get(addition.named, name));
 	if (!entry)
 		return error_memory(err);
 	if (extend_graphql(e, entry, false) || (addition.is_listed && extend_graphql(e, entry, true)))
@@ -268,13 +273,24 @@ static bool add_entry(struct editing *e, struct edit_addition addition, struct e
 				     "the rule must join a GraphQL endpoint of %s, where it cannot expire by "
 				     "itself",
 				     addition.path);
-	json_auto_t *key = free_key(e->policy, json_object_iter_key(only));
+	json_auto_t *key = free_key(e->policy, name);
 	if (!key)
 		return error_invalid(err, "%s already has this rule", addition.path);
 	JSON_EACH (endpoint, json_object_get(entry, "endpoints"))
 		fit(e->policy, endpoint);
-	json_auto_t *named = json_pack("{sO}", json_string_value(key), entry);
-	return (named && insert_entry(e, named)) || error_limit(err, "%s would be too long", addition.path);
+	return json_object_set(fitted, json_string_value(key), entry) == 0 || error_memory(err);
+}
+
+static bool add_entries(struct editing *e, struct edit_addition addition, struct error *err)
+{
+	json_auto_t *fitted = json_object();
+	const char *name;
+	json_t *entry;
+	json_object_foreach (addition.named, name, entry)
+		if (!place_entry(e, addition, name, fitted, err))
+			return false;
+	return !json_object_size(fitted) || insert_entry(e, fitted) ||
+	       error_limit(err, "%s would be too long", addition.path);
 }
 
 bool edit_add(struct buffer *text, struct edit_addition addition, struct error *err)
@@ -283,7 +299,7 @@ bool edit_add(struct buffer *text, struct edit_addition addition, struct error *
 	struct editing e = { text, before,
 			     slice_find(buffer_slice(text), SLICE("\r\n"), NULL) ? "\r\n" : "\n",
 			     buffer_with_limit(CONF_MAX_TEXT) };
-	bool is_added = before && add_entry(&e, addition, err);
+	bool is_added = before && add_entries(&e, addition, err);
 	buffer_free(&e.addition);
 	if (!is_added)
 		return false;

@@ -69,17 +69,67 @@ static json_t *sorted(json_t *groups)
 	return list;
 }
 
-static size_t make_entry(json_t *group)
+static void make_entry(json_t *group)
 {
-	size_t rule_count = 0;
 	json_object_set_new(group, "endpoints", sorted(json_object_get(group, "endpoints")));
-	JSON_EACH (endpoint, json_object_get(group, "endpoints")) {
-		json_t *rules = json_object_get(endpoint, "rules");
-		rule_count += size_max(json_object_size(rules), 1);
-		if (rules)
-			json_object_set_new(endpoint, "rules", sorted(rules));
+	JSON_EACH (endpoint, json_object_get(group, "endpoints"))
+		if (json_object_get(endpoint, "rules"))
+			json_object_set_new(endpoint, "rules", sorted(json_object_get(endpoint, "rules")));
+}
+
+static size_t count_rules(const json_t *entry)
+{
+	size_t count = 0;
+	JSON_EACH (endpoint, json_object_get(entry, "endpoints"))
+		count += size_max(json_array_size(json_object_get(endpoint, "rules")), 1);
+	return count;
+}
+
+struct learning {
+	const char *path;
+	json_t *entries;
+	struct buffer *text;
+	size_t failures;
+};
+
+static bool add_together(struct learning *l, size_t first, size_t end, struct error *err)
+{
+	AUTO(buffer_free) struct buffer trial = buffer_with_limit(CONF_MAX_TEXT);
+	json_auto_t *named = json_object();
+	for (size_t i = first; i < end; i++) {
+		char id[DRAFT_ID_SIZE];
+		json_t *entry = json_array_get(l->entries, i);
+		if (end - first > 1 && json_says(draft_endpoint(entry), "protocol", "graphql"))
+			return false;
+		if (json_object_update_new(named, draft_named(entry, draft_id(entry, "", id), 0)) != 0)
+			return error_memory(err);
 	}
-	return rule_count;
+	buffer_add(&trial, buffer_slice(l->text));
+	if (!edit_add(&trial, (struct edit_addition){ .path = l->path, .named = named }, err))
+		return false;
+	buffer_clear(l->text);
+	buffer_add(l->text, buffer_slice(&trial));
+	return true;
+}
+
+/* Each addition loads the whole file, so all are tried at once. One that does not fit must not cost the
+ * others, so a failure is narrowed down by halves. Returns the number of rules added. */
+static size_t add_range(struct learning *l, size_t first, size_t end)
+{
+	struct error err;
+	size_t middle = first + (end - first) / 2, count = 0;
+	if (add_together(l, first, end, &err)) {
+		for (size_t i = first; i < end; i++)
+			count += count_rules(json_array_get(l->entries, i));
+	} else if (middle > first) {
+		count = add_range(l, first, middle);
+		count += add_range(l, middle, end);
+	} else {
+		report("cannot add the rules for %s: %s",
+		       json_text_at(draft_endpoint(json_array_get(l->entries, first)), "host"), err.cause);
+		l->failures++;
+	}
+	return count;
 }
 
 bool learn_write(const char *path, const json_t *entries, struct error *err)
@@ -87,7 +137,6 @@ bool learn_write(const char *path, const json_t *entries, struct error *err)
 	AUTO(buffer_free) struct buffer before = buffer_with_limit(CONF_MAX_TEXT);
 	AUTO(buffer_free) struct buffer text = buffer_with_limit(CONF_MAX_TEXT);
 	json_auto_t *groups = json_object();
-	size_t rule_count = 0, failures = 0;
 	JSON_EACH (entry, entries)
 		if (!gather(groups, entry))
 			return error_memory(err);
@@ -95,26 +144,13 @@ bool learn_write(const char *path, const json_t *entries, struct error *err)
 	if (!edit_read(path, &before, err) ||
 	    !(buffer_add(&text, buffer_slice(&before)) || error_memory(err)))
 		return false;
-	/* One that does not fit must not cost the others. */
-	JSON_EACH (entry, merged) {
-		AUTO(buffer_free) struct buffer trial = buffer_with_limit(CONF_MAX_TEXT);
-		char id[DRAFT_ID_SIZE];
-		size_t count = make_entry(entry);
-		json_auto_t *named = draft_named(entry, draft_id(entry, "", id), 0);
-		buffer_add(&trial, buffer_slice(&text));
-		if (edit_add(&trial, (struct edit_addition){ .path = path, .named = named }, err)) {
-			buffer_clear(&text);
-			buffer_add(&text, buffer_slice(&trial));
-			rule_count += count;
-		} else {
-			report("cannot add the rules for %s: %s", json_text_at(draft_endpoint(entry), "host"),
-			       err->cause);
-			failures++;
-		}
-	}
+	JSON_EACH (entry, merged)
+		make_entry(entry);
+	struct learning learning = { path, merged, &text, 0 };
+	size_t rule_count = json_array_size(merged) ? add_range(&learning, 0, json_array_size(merged)) : 0;
 	if (rule_count && !((!text.failed || error_memory(err)) &&
 			    edit_write(path, buffer_slice(&before), buffer_slice(&text), err)))
 		return false;
 	report("learned %zu new rule%s, in %s", rule_count, rule_count == 1 ? "" : "s", path);
-	return !failures || error_invalid(err, "%s lacks some of what the job needs", path);
+	return !learning.failures || error_invalid(err, "%s lacks some of what the job needs", path);
 }

@@ -43,6 +43,20 @@ def test_learning_adds_only_what_the_file_lacks(postern, net):
     assert learned.read_text().startswith(first) and postern.run(job, policy=learned).ok() == "200" * 3
 
 
+def test_many_hosts_are_learned_in_order_and_one_that_does_not_fit_costs_no_other(postern, net):
+    hosts = [f"{letter}.test" for letter in "abcde"]
+    for host in hosts:
+        net.https(host)
+    # Another program's endpoint relays c.test unread, and a rule for its requests would contradict that.
+    learned = postern.write("learned.yaml", yaml.dump(policy(endpoint("c.test", tls="skip"), binaries=["/bin/true"])))
+    job = "; ".join(status(f"https://{host}/a") for host in reversed(hosts))
+    result = postern.run(job, options=LEARN)
+    assert "cannot add the rules for c.test" in result.stderr and "learned 4 new rules" in result.stderr
+    entries = yaml.safe_load(learned.read_text())["network_policies"].values()
+    assert [each["endpoints"][0]["host"] for each in entries] == ["c.test", "a.test", "b.test", "d.test", "e.test"]
+    assert postern.run(job, policy=learned).ok() == "200" * 2 + "403" + "200" * 2
+
+
 def test_an_mcp_session_passes_under_what_was_learned_and_another_tool_does_not(postern, net, node_modules, javascript):
     net.node("mcp.test", SERVERS / "mcp.cjs", env={"REPLIES": "sse"})
     session = CLIENT + "const [first, second] = await tools(); await call(first, 'a');"

@@ -1,5 +1,6 @@
 """The workload of the rows about traffic: client.py URL KIND SIZE. It prints `done` if all went as it should."""
 
+import contextlib
 import hashlib
 import http.client
 import json
@@ -84,9 +85,17 @@ def name(number: int) -> str:
     return f"item-{number}"
 
 
+def visit(host: str) -> None:
+    """No such host exists, but Postern has judged the request before it finds that out."""
+    with contextlib.closing(http.client.HTTPConnection(host)) as connection:
+        connection.request("GET", "/")
+        connection.getresponse().read()
+
+
 KINDS: dict[str, Callable[[Client, int], object]] = {
     "requests": lambda client, count: [client.post(NOTHING) for _ in range(count)],
     "paths": lambda client, count: [client.post(f"{NOTHING}/{name(i)}") for i in range(count)],
+    "hosts": lambda _, count: list(map(visit, (f"h{i}.wide.test" for i in range(count)))),
     "denials": lambda client, count: [client.post(f"/{RUN}/{name(i)}", status=403) for i in range(count)],
     "messages": lambda client, count: client.converse(count, 200),
     "message": lambda client, kb: client.converse(5, kb * 1000),

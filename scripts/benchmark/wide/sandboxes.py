@@ -11,7 +11,7 @@ from lab import seal
 from ..bed import ORIGIN_H1, PEER, Bed
 from ..contenders import cpu_seconds
 from . import client, origin, policies
-from .rows import Cost, Desk, Row
+from .rows import Cost, Desk, Job, Row
 from .traffic import shared_proxy
 
 
@@ -85,11 +85,14 @@ def rows(bed: Bed) -> Iterator[Row]:
     with origin.serving(bed):
         script = shutil.copy(client.__file__, desk.work)
 
-        def requests(count: int, *options: str | Path) -> Cost:
-            (desk.home / "learned.yaml").unlink(missing_ok=True)
-            return desk.postern("run", *options, *trusting, "--", "python3", "-S", script, PEER, "paths", str(count))
+        def requests(kind: str, *options: str | Path) -> Job:
+            def job(count: int) -> Cost:
+                (desk.home / "learned.yaml").unlink(missing_ok=True)
+                return desk.postern("run", *options, *trusting, "--", "python3", "-S", script, PEER, kind, str(count))
 
-        yield Row("run --learn: different requests", 200,
-                  lambda count: requests(count, "--learn", desk.home / "learned.yaml"),
-                  ("--allow", lambda count: requests(count, "--allow", PEER)))
+            return job
+
+        for kind, size, host in (("paths", 200, PEER), ("hosts", 100, "*.wide.test:80")):
+            yield Row(f"run --learn: {kind}", size, requests(kind, "--learn", desk.home / "learned.yaml"),
+                      ("--allow", requests(kind, "--allow", host)))
     shutil.rmtree(desk.home)
