@@ -29,6 +29,9 @@ POSTERN_REQUIRE([JANSSON], [jansson >= 2.14], [libjansson-dev])
 POSTERN_REQUIRE([NGHTTP2], [libnghttp2 >= 1.50], [libnghttp2-dev])
 # It came with 1.57, and with security updates of older versions.
 AC_CHECK_LIB([nghttp2], [nghttp2_option_set_stream_reset_rate_limit], [:], [missing="$missing libnghttp2-dev (up to date)"])
+# From 1.57, or from a distribution's fix for the rapid reset.
+AC_CHECK_LIB([nghttp2], [nghttp2_option_set_stream_reset_rate_limit], [:],
+  [missing="$missing libnghttp2-dev (with its security updates)"], [$NGHTTP2_LIBS])
 POSTERN_REQUIRE([SECCOMP], [libseccomp >= 2.5], [libseccomp-dev])
 POSTERN_REQUIRE([MNL], [libmnl], [libmnl-dev])
 POSTERN_REQUIRE([ZLIB], [zlib], [zlib1g-dev])

@@ -163,7 +163,8 @@ static json_t *load_tls(struct serve_config *config, struct error *err)
 						serve_config_path(config, section->client_ca) };
 	AUTO(secret_json_freep) json_t *contents = remote_tls_read(&files, err);
 	AUTO(SSL_CTX_freep) SSL_CTX *context = contents ? remote_tls_context(contents, true, err) : NULL;
-	if (context && X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(context))) < 0)
+	if (context &&
+	    ASN1_TIME_cmp_time_t(X509_get0_notAfter(SSL_CTX_get0_certificate(context)), time(NULL)) < 0)
 		report("warning: %s has expired, so no remote sandbox will accept it", files.certificate);
 	return context ? MOVE(contents) : NULL;
 }

@@ -133,23 +133,17 @@ static bool is_receiving(const struct http2_stream *stream)
 	return stream && stream->leg.exchange && !stream->is_malformed;
 }
 
-static bool ends_stream(const nghttp2_frame *frame)
-{
-	return (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
-	       frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
-}
-
 static int on_frame(UNUSED nghttp2_session *session, const nghttp2_frame *frame, void *argument)
 {
 	struct http2_side *side = argument;
 	struct http2_stream *stream = frame->hd.stream_id ? stream_of(side, frame->hd.stream_id) : NULL;
 	if (frame->hd.type == NGHTTP2_SETTINGS || frame->hd.type == NGHTTP2_GOAWAY)
 		note_change(side);
-	if (stream && ends_stream(frame))
+	if (stream && http2_ends_stream(frame))
 		stream->has_input_ended = true;
 	if (frame->hd.type == NGHTTP2_HEADERS && is_receiving(stream))
-		receive_fields(stream, ends_stream(frame));
-	if (ends_stream(frame) && is_receiving(stream))
+		receive_fields(stream, http2_ends_stream(frame));
+	if (http2_ends_stream(frame) && is_receiving(stream))
 		exchange_end(&stream->leg);
 	return 0;
 }
@@ -309,9 +303,6 @@ static void on_drained(struct link *link)
 	loop_defer(side->loop, &side->pump);
 }
 
-DEFINE_CLEANUP(nghttp2_session_callbacks *, nghttp2_session_callbacks_del)
-DEFINE_CLEANUP(nghttp2_option *, nghttp2_option_del)
-
 static void *allocate(size_t size, UNUSED void *argument)
 {
 	return recycle_alloc(size);
@@ -358,6 +349,7 @@ static bool open_session(struct http2_side *side)
 	nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_MAX_RESPONSE_HEAD);
 	if (side->role->faces_client)
 		return nghttp2_session_server_new3(&side->session, callbacks, side, options, &memory) == 0;
+	http2_bear_late_frames(options);
 	return nghttp2_session_client_new3(&side->session, callbacks, side, options, &memory) == 0;
 }
 

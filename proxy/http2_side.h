@@ -2,10 +2,9 @@
  * from end to end, and the limits that cut off floods. */
 #pragma once
 
+#include "proxy/http2_library.h"
 #include "proxy/leg.h"
 #include "proxy/link.h"
-
-#include <nghttp2/nghttp2.h>
 
 enum { HTTP2_MAX_STREAMS = 128, HTTP2_FIRST_WINDOW = 256 * 1024 };
 

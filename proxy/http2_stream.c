@@ -9,7 +9,7 @@
  * earns it by being read without a pause. */
 #define LARGEST_WINDOW (4 * MIB)
 
-enum { FRAME_HEADER_SIZE = 9, TLS_RECORD_SIZE = 16384, EXTRA_FIELDS = 2 };
+enum { TLS_RECORD_SIZE = 16384, EXTRA_FIELDS = 2 };
 
 static void wake(struct http2_stream *stream)
 {
@@ -81,7 +81,7 @@ static ssize_t offer_data(UNUSED nghttp2_session *session, UNUSED int32_t id, UN
 {
 	struct http2_stream *stream = source->ptr;
 	size_t waiting = buffer_len(&stream->output);
-	room = size_min(room, TLS_RECORD_SIZE - FRAME_HEADER_SIZE);
+	room = size_min(room, TLS_RECORD_SIZE - HTTP2_FRAME_HEADER_SIZE);
 	if (stream->output.failed || (stream->is_cut && !waiting))
 		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 	if (!waiting && !stream->has_output_ended)
@@ -103,11 +103,11 @@ int http2_stream_write_frame(UNUSED nghttp2_session *session, UNUSED nghttp2_fra
 	struct http2_stream *stream = source->ptr;
 	struct http2_side *side = stream->side;
 	/* In one piece, a full frame is encrypted where it lies, as one record. */
-	if (buffer_prepend(&stream->output, slice_of(header, FRAME_HEADER_SIZE))) {
-		len += FRAME_HEADER_SIZE;
+	if (buffer_prepend(&stream->output, slice_of(header, HTTP2_FRAME_HEADER_SIZE))) {
+		len += HTTP2_FRAME_HEADER_SIZE;
 		link_write(side->link, slice_first(buffer_slice(&stream->output), len));
 	} else {
-		buffer_add(link_output(side->link), slice_of(header, FRAME_HEADER_SIZE));
+		buffer_add(link_output(side->link), slice_of(header, HTTP2_FRAME_HEADER_SIZE));
 		buffer_add(link_output(side->link), slice_first(buffer_slice(&stream->output), len));
 	}
 	buffer_consume(&stream->output, len);

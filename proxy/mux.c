@@ -92,7 +92,7 @@ static void on_pump(struct task *task)
 {
 	struct mux *mux = CONTAINER_OF(task, struct mux, pump);
 	mux_flush(mux);
-	if (mux->session && !nghttp2_session_want_read(mux->session))
+	if (mux->session && !mux->has_failed && !nghttp2_session_want_read(mux->session))
 		fail_with(mux, "the channel was ended, or its protocol was broken");
 	if (mux->has_failed)
 		close_link(mux, LINK_DROP);
@@ -116,13 +116,14 @@ static void on_beat(struct deadline *deadline)
 		fail_with(mux, "it does not answer");
 	else if (mux->expires && time(NULL) >= mux->expires)
 		fail_with(mux, "its certificate has expired");
-	else if (mux->is_greeted && nghttp2_submit_ping(mux->session, NGHTTP2_FLAG_NONE, NULL) == 0)
+	else if (mux->is_greeted && !mux->has_failed &&
+		 nghttp2_submit_ping(mux->session, NGHTTP2_FLAG_NONE, NULL) == 0)
 		mux_flush_later(mux);
 }
 
 void mux_send_away(struct mux *mux)
 {
-	if (mux->session && nghttp2_submit_shutdown_notice(mux->session) == 0)
+	if (mux->session && !mux->has_failed && nghttp2_submit_shutdown_notice(mux->session) == 0)
 		mux_flush_later(mux);
 }
 
@@ -179,12 +180,6 @@ static void wake_all(struct mux *mux)
 		mux_stream_wake(CONTAINER_OF(node, struct mux_stream, member));
 }
 
-static bool ends_stream(const nghttp2_frame *frame)
-{
-	return (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
-	       frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
-}
-
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *argument)
 {
 	struct mux *mux = argument;
@@ -206,7 +201,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 		return NGHTTP2_ERR_CALLBACK_FAILURE;
 	struct mux_stream *self = stream_of(mux, frame->hd.stream_id);
 	if (self) {
-		self->has_input_ended |= ends_stream(frame) && !self->input.failed;
+		self->has_input_ended |= http2_ends_stream(frame) && !self->input.failed;
 		mux_stream_wake(self);
 	}
 	return 0;
@@ -214,7 +209,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *mux)
 {
-	const struct mux_stream *self = ends_stream(frame) ? stream_of(mux, frame->hd.stream_id) : NULL;
+	const struct mux_stream *self = http2_ends_stream(frame) ? stream_of(mux, frame->hd.stream_id) : NULL;
 	return self && self->is_abandoned && !self->has_input_ended
 		       ? nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, self->id, NGHTTP2_NO_ERROR)
 		       : 0;
@@ -244,9 +239,6 @@ static ssize_t choose_frame_size(UNUSED nghttp2_session *session, UNUSED uint8_t
 	return (ssize_t)size_min(largest, MUX_FRAME_SIZE);
 }
 
-DEFINE_CLEANUP(nghttp2_session_callbacks *, nghttp2_session_callbacks_del)
-DEFINE_CLEANUP(nghttp2_option *, nghttp2_option_del)
-
 static bool make_session(struct mux *mux)
 {
 	AUTO(nghttp2_session_callbacks_delp) nghttp2_session_callbacks *callbacks = NULL;
@@ -264,6 +256,7 @@ static bool make_session(struct mux *mux)
 	nghttp2_option_set_no_closed_streams(options, 1);
 	/* A workload may reset its connections as fast as its limits let it make them. */
 	nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
+	http2_bear_late_frames(options);
 	return (is_server(mux) ? nghttp2_session_server_new2
 			       : nghttp2_session_client_new2)(&mux->session, callbacks, mux, options) == 0;
 }

@@ -2,9 +2,8 @@
  * Both ends use this. The client opens every stream. All of it stays on one loop. */
 #pragma once
 
+#include "proxy/http2_library.h"
 #include "proxy/link.h"
-
-#include <nghttp2/nghttp2.h>
 
 /* What a stream may send before its reader has taken anything. */
 #define MUX_FIRST_WINDOW (132 * KIB)

@@ -8,11 +8,24 @@
 #define LARGEST_WINDOW (16 * MUX_FIRST_WINDOW)
 #define WINDOW_POOL (64 * MIB)
 
-enum { WINDOW_GROWTH = 4, FRAME_HEADER_SIZE = 9 };
+enum { WINDOW_GROWTH = 4 };
 
 static struct mux_stream *self_of(const struct stream *stream)
 {
 	return CONTAINER_OF(stream, struct mux_stream, stream);
+}
+
+/* A session that has failed may only be deleted. */
+static bool is_live(const struct mux_stream *self)
+{
+	return !self->is_closed && !self->mux->has_failed;
+}
+
+static void check_memory(struct mux_stream *self, int result)
+{
+	struct error err;
+	if (result == NGHTTP2_ERR_NOMEM && !error_memory(&err))
+		mux_fail(self->mux, &err);
 }
 
 static size_t window_left(const struct mux_stream *self)
@@ -26,7 +39,7 @@ size_t mux_stream_room(struct stream *stream)
 {
 	struct mux_stream *self = self_of(stream);
 	struct mux *mux = self->mux;
-	if (self->is_closed || !mux->link || mux->is_receiving)
+	if (!is_live(self) || !mux->link || mux->is_receiving)
 		return 0;
 	if (!link_is_congested(mux->link))
 		return size_min(window_left(self), LOOP_READ_SIZE);
@@ -104,12 +117,9 @@ static void drop_input(struct mux_stream *self, size_t len)
 
 static void reset(struct mux_stream *self, uint32_t code)
 {
-	if (self->is_closed)
+	if (!is_live(self))
 		return;
-	struct error err;
-	if (nghttp2_submit_rst_stream(self->mux->session, NGHTTP2_FLAG_NONE, self->id, code) != 0 &&
-	    !error_memory(&err))
-		mux_fail(self->mux, &err);
+	check_memory(self, nghttp2_submit_rst_stream(self->mux->session, NGHTTP2_FLAG_NONE, self->id, code));
 	mux_flush_later(self->mux);
 }
 
@@ -157,10 +167,10 @@ void mux_stream_consume(struct stream *stream, size_t len)
 	bool is_spoilt = self->input.failed;
 	drop_input(self, len);
 	self->input.failed = is_spoilt;
-	if (self->is_closed)
+	if (is_live(self))
+		check_memory(self, nghttp2_session_consume_stream(self->mux->session, self->id, len));
+	if (!is_live(self))
 		return;
-	if (nghttp2_session_consume_stream(self->mux->session, self->id, len) != 0)
-		reset(self, NGHTTP2_INTERNAL_ERROR);
 	grow_window_if_busy(self, len);
 	if (nghttp2_session_get_outbound_queue_size(self->mux->session))
 		mux_flush_later(self->mux);
@@ -217,16 +227,22 @@ int mux_stream_write_frame(UNUSED nghttp2_session *session, UNUSED nghttp2_frame
 			   UNUSED void *mux)
 {
 	struct mux_stream *self = source->ptr;
-	link_write(self->mux->link, slice_of(header, FRAME_HEADER_SIZE));
+	link_write(self->mux->link, slice_of(header, HTTP2_FRAME_HEADER_SIZE));
 	link_write(self->mux->link, slice_first(self->lent, length));
 	self->lent = slice_after(self->lent, length);
 	return 0;
 }
 
+static void resume(struct mux_stream *self)
+{
+	if (is_live(self))
+		check_memory(self, nghttp2_session_resume_data(self->mux->session, self->id));
+}
+
 size_t mux_stream_push(struct mux_stream *self, struct slice bytes)
 {
 	self->lent = bytes;
-	nghttp2_session_resume_data(self->mux->session, self->id);
+	resume(self);
 	mux_flush(self->mux);
 	size_t sent = bytes.len - self->lent.len;
 	self->lent = SLICE_EMPTY;
@@ -251,7 +267,7 @@ static void stream_end_output(struct stream *stream)
 	if (self->is_closed || self->is_output_ending)
 		return;
 	self->is_output_ending = true;
-	nghttp2_session_resume_data(self->mux->session, self->id);
+	resume(self);
 	mux_flush(self->mux);
 }
 
@@ -302,12 +318,12 @@ static void stream_free(struct stream *stream, bool is_reset)
 {
 	struct mux_stream *self = self_of(stream);
 	bool has_sent_end =
-		!self->is_closed && nghttp2_session_get_stream_local_close(self->mux->session, self->id) == 1;
+		is_live(self) && nghttp2_session_get_stream_local_close(self->mux->session, self->id) == 1;
 	if (is_reset || has_sent_end) {
 		reset(self, is_reset ? NGHTTP2_CANCEL : NGHTTP2_NO_ERROR);
 	} else if (!self->is_closed) {
 		self->is_output_ending = true;
-		nghttp2_session_resume_data(self->mux->session, self->id);
+		resume(self);
 		mux_flush_later(self->mux);
 	}
 	self->watched = 0;

@@ -1,7 +1,5 @@
 #include "proxy/remote_tls.h"
 
-#include "common/file.h"
-#include "common/ip.h"
 #include "credstore/channel.h"
 #include "proxy/tls.h"
 
@@ -15,16 +13,11 @@
 static bool read_file(json_t *contents, const char *key, const char *path, struct error *err)
 {
 	AUTO(buffer_free) struct buffer text = buffer_for_secrets(LARGEST_FILE);
-	if (!file_read(path, &text, err))
+	if (!tls_read_pem(path, &text, err))
 		return false;
-	/* PEM is ASCII; what else a file may hold, such as a comment or a byte order mark, is dropped. */
-	size_t kept = 0;
-	for (size_t i = 0; i < buffer_len(&text); i++)
-		if (text.memory[i] && text.memory[i] < 0x80)
-			text.memory[kept++] = text.memory[i];
 	return json_object_set_new(contents, key,
 				   json_pack("{so so}", "path", json_string_nocheck(path), "text",
-					     json_of_slice(slice_first(buffer_slice(&text), kept)))) == 0 ||
+					     json_of_slice(buffer_slice(&text)))) == 0 ||
 	       error_memory(err);
 }
 
@@ -102,21 +95,16 @@ static int choose_protocol(UNUSED SSL *ssl, const uint8_t **chosen, uint8_t *len
 SSL_CTX *remote_tls_context(const json_t *contents, bool is_server, struct error *err)
 {
 	AUTO(SSL_CTX_freep)
-	SSL_CTX *context = SSL_CTX_new(is_server ? TLS_server_method() : TLS_client_method());
+	SSL_CTX *context = tls_context_new(is_server ? TLS_server_method() : TLS_client_method());
 	/* No session is resumed, so each channel shows a certificate that is valid now. */
 	if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
-	    !SSL_CTX_set_ciphersuites(
-		    context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256") ||
-	    !SSL_CTX_set_num_tickets(context, 0) ||
 	    SSL_CTX_set_alpn_protos(context, PROTOCOL.at, (unsigned)PROTOCOL.len) != 0) {
 		tls_library_failure("cannot set up TLS", err);
 		return NULL;
 	}
-	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
 	SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
 	SSL_CTX_set_max_cert_list(context, LARGEST_CHAIN);
-	SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
 	/* An intermediate can then be trusted without its siblings. */
 	X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
 	const json_t *certificate = json_object_get(contents, "certificate");
@@ -138,9 +126,7 @@ SSL *remote_tls_accept(SSL_CTX *context)
 SSL *remote_tls_connect(SSL_CTX *context, const char *server_name)
 {
 	SSL *ssl = SSL_new(context);
-	struct ip ip;
-	if (!ssl || !SSL_set1_host(ssl, server_name) ||
-	    (!ip_parse(slice_of_string(server_name), &ip) && !SSL_set_tlsext_host_name(ssl, server_name))) {
+	if (!ssl || !tls_expect_server(ssl, server_name)) {
 		SSL_free(ssl);
 		return NULL;
 	}

@@ -78,11 +78,12 @@ static int on_alpn(SSL *ssl, const uint8_t **chosen, uint8_t *chosen_len, const 
 	return greeter->any_protocol ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
 }
 
-static SSL_CTX *context_new(const SSL_METHOD *method, const char *groups)
+SSL_CTX *tls_context_new(const SSL_METHOD *method)
 {
 	SSL_CTX *context = SSL_CTX_new(method);
 	if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) ||
-	    !SSL_CTX_set1_groups_list(context, groups) || !SSL_CTX_set_ciphersuites(context, TLS13_SUITES)) {
+	    !SSL_CTX_set1_groups_list(context, SERVER_SIDE_GROUPS) || !SSL_CTX_set_num_tickets(context, 0) ||
+	    !SSL_CTX_set_ciphersuites(context, TLS13_SUITES)) {
 		SSL_CTX_free(context);
 		return NULL;
 	}
@@ -98,11 +99,12 @@ static SSL_CTX *context_new(const SSL_METHOD *method, const char *groups)
 
 static SSL_CTX *accepting_context_new(UNUSED struct tls *tls)
 {
-	SSL_CTX *context = context_new(TLS_server_method(), CLIENT_SIDE_GROUPS);
-	if (!context)
+	SSL_CTX *context = tls_context_new(TLS_server_method());
+	if (!context || !SSL_CTX_set1_groups_list(context, CLIENT_SIDE_GROUPS)) {
+		SSL_CTX_free(context);
 		return NULL;
+	}
 	SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
-	SSL_CTX_set_num_tickets(context, 0);
 	SSL_CTX_set_client_hello_cb(context, on_client_hello, NULL);
 	SSL_CTX_set_alpn_select_cb(context, on_alpn, NULL);
 	return context;
@@ -110,7 +112,7 @@ static SSL_CTX *accepting_context_new(UNUSED struct tls *tls)
 
 static SSL_CTX *connecting_context_new(struct tls *tls)
 {
-	SSL_CTX *context = context_new(TLS_client_method(), SERVER_SIDE_GROUPS);
+	SSL_CTX *context = tls_context_new(TLS_client_method());
 	if (!context)
 		return NULL;
 	SSL_CTX_set1_cert_store(context, tls->roots);
@@ -140,7 +142,7 @@ SSL *tls_accept(struct tls *tls, struct tls_greeter *greeter)
 	return ssl;
 }
 
-static bool expect_server(SSL *ssl, const char *host)
+bool tls_expect_server(SSL *ssl, const char *host)
 {
 	X509_VERIFY_PARAM *parameters = SSL_get0_param(ssl);
 	struct ip address;
@@ -154,7 +156,8 @@ static bool expect_server(SSL *ssl, const char *host)
 SSL *tls_connect(struct tls *tls, const char *host, struct slice alpn)
 {
 	SSL *ssl = ssl_new(tls, &tls->connecting, connecting_context_new);
-	if (!ssl || !expect_server(ssl, host) || SSL_set_alpn_protos(ssl, alpn.at, (unsigned)alpn.len) != 0) {
+	if (!ssl || !tls_expect_server(ssl, host) ||
+	    SSL_set_alpn_protos(ssl, alpn.at, (unsigned)alpn.len) != 0) {
 		SSL_free(ssl);
 		return NULL;
 	}
@@ -184,19 +187,27 @@ bool tls_peek(SSL *ssl, struct slice more)
 	return incomplete;
 }
 
+bool tls_read_pem(const char *path, struct buffer *text, struct error *err)
+{
+	if (!file_read(path, text, err))
+		return false;
+	size_t kept = 0;
+	for (size_t i = 0; i < buffer_len(text); i++)
+		if (text->memory[i] && text->memory[i] < 0x80)
+			text->memory[kept++] = text->memory[i];
+	buffer_truncate(text, kept);
+	return true;
+}
+
 bool tls_read_roots(const char *path, struct buffer *roots, struct error *err)
 {
 	AUTO(buffer_free) struct buffer file = buffer_with_limit(TLS_MAX_ROOTS);
-	if (!path || !file_read(path, &file, err))
+	if (!path || !tls_read_pem(path, &file, err))
 		return !path;
 	struct slice text = buffer_slice(&file);
 	if (!slice_find(text, SLICE("CERTIFICATE-----"), NULL))
 		return error_invalid(err, "%s holds no PEM certificate", path);
-	/* Only a byte order mark or a comment can be anything else. */
-	for (size_t i = 0; i < text.len; i++)
-		if (text.at[i] && text.at[i] < 0x80)
-			buffer_add_byte(roots, text.at[i]);
-	return buffer_add_byte(roots, '\n') || error_memory(err);
+	return (buffer_add(roots, text) && buffer_add_byte(roots, '\n')) || error_memory(err);
 }
 
 static bool add_roots(X509_STORE *store, struct slice pem, struct error *err)

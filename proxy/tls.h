@@ -12,8 +12,17 @@
 
 #define TLS_MAX_ROOTS (16 * MIB)
 
+/* Reads into a new buffer. PEM is ASCII, so the rest, a byte order mark or part of a comment, is dropped. */
+MUST_CHECK bool tls_read_pem(const char *path, struct buffer *text, struct error *err);
+
 /* Adds a file of PEM certificates to *roots, as ASCII. A NULL path adds nothing. */
 MUST_CHECK bool tls_read_roots(const char *path, struct buffer *roots, struct error *err);
+
+/* With what all our connections have in common, such as no resumption and no renegotiation. */
+SSL_CTX *tls_context_new(const SSL_METHOD *method);
+
+/* `host` is a name or an address. */
+MUST_CHECK bool tls_expect_server(SSL *ssl, const char *host);
 
 struct tls;
 

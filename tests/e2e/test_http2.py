@@ -296,3 +296,26 @@ def test_a_malformed_reply_is_a_502(postern, net, ca, status, value):
 def test_spaces_around_a_servers_value_are_trimmed(postern, net, ca):
     answer_with(net, ca, literal(":status", "200"), literal("a", " b "))
     assert postern.run("curl -sS -w '%{http_code}<%header{a}>' https://api.test/", policy=RULES).ok() == "200<b>"
+
+
+def test_frames_that_cross_a_reset_do_not_end_the_servers_connection(postern, net, ca):
+    def serve(stream):
+        def await_frame(kind, flags, id):
+            heard = b""
+            while struct.pack(">BBI", kind, flags, id) not in heard:
+                heard += stream.recv(65536) or pytest.fail("the connection ended")
+
+        await_frame(HEADERS, END_STREAM | END_HEADERS, 1)
+        stream.sendall(frame(SETTINGS) + frame(HEADERS, END_HEADERS, 1, literal(":status", "200")))
+        await_frame(RST_STREAM, 0, 1)
+        stream.sendall(frame(DATA, 0, 1, b"late") * 20000 + frame(PING, 0, 0, bytes(8)))
+        await_frame(PING, 1, 0)
+        answered.append(True)
+
+    answered = []
+    net.tcp("api.test", 443, serve, certificate=ca.issue("api.test"), alpn=["h2"])
+    wire = connect(postern)
+    wire.send(request(1))
+    wait_until(lambda: struct.pack(">BBI", HEADERS, END_HEADERS, 1) in wire.sandbox.stdout.data)
+    wire.send(frame(RST_STREAM, 0, 1, CANCEL))
+    wait_until(lambda: answered)
