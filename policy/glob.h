@@ -16,7 +16,12 @@ enum glob_syntax {
 	GLOB_ROUTE,     /* WILDCARD, but empty is anything, and a final `**` segment may be absent */
 };
 
-enum { GLOB_MAX_LENGTH = 4096, GLOB_MAX_ALTERNATIVES = 1024, GLOB_MAX_ACTIVE = 512 };
+enum {
+	GLOB_MAX_LENGTH = 4096,
+	GLOB_MAX_ALTERNATIVES = 1024,
+	GLOB_MAX_BRACE_DEPTH = 8,
+	GLOB_MAX_ACTIVE = 512
+};
 
 enum glob_fault { GLOB_SOUND, GLOB_MALFORMED, GLOB_TOO_LARGE };
 

@@ -5,7 +5,6 @@ enum { DOUBLE_STAR = GLOB_END - 4, OPEN, COMMA, CLOSE };
 
 #define MAX_EXPANSION (256 * KIB)
 #define MAX_SEQUENCES (64 * MIB)
-enum { MAX_BRACE_DEPTH = 8 };
 
 struct tokens {
 	size_t count;
@@ -128,7 +127,7 @@ static enum glob_fault scan_glob(struct glob_parser *p, struct slice in, struct 
 				return GLOB_MALFORMED;
 			token = folded(p, take_byte(&in));
 		} else if (token == '{') {
-			if (++depth > MAX_BRACE_DEPTH)
+			if (++depth > GLOB_MAX_BRACE_DEPTH)
 				return GLOB_TOO_LARGE;
 			token = OPEN;
 		} else if (token == '}') {

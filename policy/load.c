@@ -62,8 +62,9 @@ bool load_check_glob(struct loading *l, const struct conf_node *where, struct sl
 	enum glob_fault fault = glob_check(glob, syntax);
 	if (fault == GLOB_TOO_LARGE)
 		return conf_error(l->err, where,
-				  "this glob is too large: the limits are %d bytes and %d alternatives",
-				  GLOB_MAX_LENGTH, GLOB_MAX_ALTERNATIVES);
+				  "this glob is too large: the limits are %d bytes, %d alternatives and %d "
+				  "levels of braces",
+				  GLOB_MAX_LENGTH, GLOB_MAX_ALTERNATIVES, GLOB_MAX_BRACE_DEPTH);
 	if (fault)
 		load_warn(l, where,
 			  "`%.*s` has an unbalanced [ or {, a reversed range or a final \\, so whatever is "

@@ -45,9 +45,9 @@ void exchange_respond(struct exchange *exchange)
 	exchange->can_resend = false;
 	/* Interim responses are hints, which a proxy that answers Expect itself has no need to pass on. */
 	if (status < 200 && status != 101) {
-		if (++exchange->interim_count > MAX_INTERIM_RESPONSES)
-			exchange_fail(exchange, DENIAL_UPSTREAM,
-				      "the server sent too many interim responses");
+		if (++exchange->interim_count > MAX_INTERIM_RESPONSES &&
+		    !error_limit(&err, "the server sent over %d interim responses", MAX_INTERIM_RESPONSES))
+			exchange_fail(exchange, DENIAL_UPSTREAM, err.cause);
 		return;
 	}
 	if (!exchange_scrub_response(exchange, &err) ||

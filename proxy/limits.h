@@ -14,7 +14,11 @@ struct limits {
 	size_t names_per_minute; /* distinct hosts */
 };
 
-#define DEFAULT_LIMITS ((struct limits){ 8192, 8192, 200000, 256 * MIB, 4096 })
+enum { DEFAULT_CONNECTIONS = 8192, DEFAULT_REQUESTS = 8192, DEFAULT_RATE = 200000, DEFAULT_NAMES = 4096 };
+#define DEFAULT_BUFFERED_BYTES (256 * MIB)
+#define DEFAULT_LIMITS \
+	((struct limits){ DEFAULT_CONNECTIONS, DEFAULT_REQUESTS, DEFAULT_RATE, DEFAULT_BUFFERED_BYTES, \
+			  DEFAULT_NAMES })
 
 #define TOO_FAST "the sandbox has reached its limit of %zu requests and connections a second"
 

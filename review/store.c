@@ -10,7 +10,9 @@
 #include <sys/stat.h>
 
 #define VERSION 1
+#define KEPT_ROWS 1000
 #define QUOTE(text) #text
+#define OFFSET(number) "OFFSET " QUOTE(number)
 #define SET_VERSION(number) "PRAGMA user_version = " QUOTE(number)
 
 enum { BUSY_MS = 3000 };
@@ -185,11 +187,11 @@ static bool prune(struct review_store *store, struct error *err)
 {
 	return run(store,
 		   "DELETE FROM suggestions WHERE rowid <= (SELECT rowid FROM suggestions ORDER BY rowid "
-		   "DESC LIMIT 1 OFFSET 1000)",
+		   "DESC LIMIT 1 " OFFSET(KEPT_ROWS) ")",
 		   NULL, NULL, err) &&
 	       run(store,
 		   "DELETE FROM decisions WHERE is_automatic AND id <= (SELECT id FROM decisions WHERE "
-		   "is_automatic ORDER BY id DESC LIMIT 1 OFFSET 1000)",
+		   "is_automatic ORDER BY id DESC LIMIT 1 " OFFSET(KEPT_ROWS) ")",
 		   NULL, NULL, err);
 }
 

@@ -66,7 +66,11 @@ def test_a_supervisor_without_descriptors_gives_no_program_anothers_rights(poste
     postern.write("copy", Path(CURL).read_bytes(), 0o755)
     shell = postern.shell(policy=only_curl)
     assert shell.sh("curl -s http://api.test/curl") == "ok"
-    supervisor = shell.named("postern-super")
+    supervisor, at_rest = shell.named("postern-super"), shell.count_sockets()
+    # Idle DNS connections take the unused numbers, so that no open descriptor is above the limit.
+    shell.sh("""bash -c 'to=$(awk "/^nameserver/ { print \\$2; exit }" /etc/resolv.conf)
+                for _ in {1..24}; do exec {fd}<>/dev/tcp/$to/53; done; sleep 600' &""")
+    wait_until(lambda: shell.count_sockets() >= at_rest + 24)
     for spare in range(4):
         leave_descriptors(postern, supervisor, spare)
         shell.sh("curl -s http://api.test/curl; ./copy -s http://api.test/copy")
