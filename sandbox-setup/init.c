@@ -202,6 +202,8 @@ static _Noreturn void serve(struct init *init)
 		if (!liaison_receive(init->channel, &message, NULL))
 			_exit(EXIT_FAILURE);
 		obey(init, &message);
+		/* Obeying reads the signals, and a SIGCHLD may have been among them. */
+		reap(init);
 	}
 }
 

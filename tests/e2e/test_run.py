@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NODE, as_each_user, wait_until
+from harness import NODE, as_each_user, needs, wait_until
 from harness.kernel import older_kernel
 
 
@@ -107,6 +107,18 @@ def test_a_signal_to_postern_reaches_the_command(postern, name):
     running = postern.start(f"trap 'exit 9' {name}; sleep 60 & echo ready; wait")
     running.read_line()
     running.signal(signal.Signals[f"SIG{name}"])
+    assert running.finish().status == 9
+
+
+@needs("strace")
+def test_a_command_that_ends_while_a_signal_is_passed_to_it_ends_the_run(postern):
+    """strace holds init at the first call of passing a signal on."""
+    holding = ["strace", "-fqq", "--trace=getpgid", "--inject=getpgid:delay_enter=300ms"]
+    running = postern.spawn([*holding, postern.binary, "run", "--", "sh", "-c", "echo ready; cat; exit 9"],
+                            env={"ASAN_OPTIONS": "detect_leaks=0"})
+    running.read_line()
+    os.kill(running.descendants()[0], signal.SIGWINCH)
+    running.stderr.read_until("getpgid(2")
     assert running.finish().status == 9
 
 
