@@ -83,7 +83,7 @@ def options_of(usages: list[str], help: Help, with_tables: bool) -> list[Option]
 
 def arguments_of(usage: str) -> list[Kind]:
     words = re.findall(r"[A-Z][A-Z:]*", OPTION_IN_USAGE.sub("", usage).replace("[OPTION...]", ""))
-    if "COMMAND" in words:
+    if "COMMAND" in words or "[--]" in usage:
         return [Kind.PROGRAM]
     return [Kind.FILE if names_file(word) else Kind.SANDBOX if word == "SANDBOX" else Kind.TEXT for word in words]
 

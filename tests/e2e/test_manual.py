@@ -15,6 +15,7 @@ OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 OTHER_PROGRAMS_OPTIONS = {
     "--approval-mode", "--cpu", "--memory", "--dangerously-skip-permissions", "--sandbox", "--settings", "--no-sandbox",
     "--security-opt", "--disable-ebpf",
+    "--detach", "--user", "--userns", "--privileged",
 }
 each_page = pytest.mark.parametrize("name", PAGES)
 
@@ -59,10 +60,10 @@ def test_commands_and_options_exist(top, name):
     for text in [*page.spans, *(command for block in page.blocks for command, _ in block.commands)]:
         for arguments in INVOCATION.findall(text):
             assert not unknown_words(top, arguments), text
-        if option := OPTION.match(text):
-            assert option[0] in options_of(top) | OTHER_PROGRAMS_OPTIONS, text
         if script := re.match(r"(?:sudo )?(scripts/[\w./-]+)", text):
             assert (REPOSITORY / script[1]).exists(), text
+    bare = {option[0] for option in map(OPTION.match, page.spans) if option}
+    assert sorted(bare - options_of(top) - OTHER_PROGRAMS_OPTIONS) == []
 
 
 def test_the_check_notices_what_does_not_exist(top):
