@@ -77,6 +77,7 @@ def test_the_main_scene_with_two_replicas(release, origin):
     agent = release.agent()
     shell = agent.process
     assert shell.sh(GET) == "ok"
+    assert shell.sh("echo kept >result") == "" and (agent.directory / "work/result").read_text() == "kept\n"
     assert "made-up" not in shell.sh("env; cat /run/postern/* /proc/*/environ") and "PRIVATE" not in shell.stdout.text
     assert shell.sh(status(URL, "-X DELETE")) == "403"
     assert "403" in shell.sh(f"{PYTHON} -c 'import urllib.request as r; r.urlopen(\"{URL}\")'")
