@@ -71,5 +71,6 @@ lab_python() {
 		echo "This system keeps network namespaces from ordinary users, so the test network needs sudo." >&2
 		sudo=(sudo)
 	fi
-	"${sudo[@]}" env PATH="$PATH:/usr/sbin:/sbin" PYTHONPATH="$root/scripts" POSTERN="${POSTERN-}" /usr/bin/python3 -B "$@"
+	"${sudo[@]}" env PATH="$PATH:/usr/sbin:/sbin" PYTHONPATH="$root/scripts" POSTERN="${POSTERN-}" \
+		SOAK_SECONDS="${SOAK_SECONDS-}" /usr/bin/python3 -B "$@"
 }

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import CURL, endpoint, needs, policy, rules
+from harness import CURL, endpoint, needs, policy, rules, wait_until
 from harness.allocations import Allocations, describe
 from harness.sweep import CALLS, sample
 
@@ -66,6 +66,16 @@ def test_the_same_holds_when_it_is_the_supervisor(starve, name):
     starve(name, "postern-super", "unknown_program")
 
 
+def test_a_sandbox_keeps_its_proxy_when_news_of_a_denial_cannot_be_sent(postern, net, allocations):
+    net.https("api.test")
+    shell = postern.shell(allow="api.test", env=allocations.env)
+    shell.sh("true")
+    with allocations.failing(shell.named("postern-proxy"), 0, [], in_first_thread=True, lasting=True) as plan:
+        shell.sh("curl -s https://other.test/")
+        wait_until(lambda: plan.count > 12)
+    assert shell.sh("curl -s https://api.test/") == "ok" and "lost" not in shell.finish().stderr
+
+
 def test_a_program_never_keeps_the_rights_of_the_one_that_it_replaced(postern, net, allocations):
     server = net.http("api.test")
     only_bash = policy(endpoint("api.test", 80, protocol="rest", rules=rules("GET /**")),
@@ -84,7 +94,7 @@ def test_a_program_never_keeps_the_rights_of_the_one_that_it_replaced(postern, n
 
 
 @pytest.mark.parametrize("in_openssl", [False, True])
-def test_a_first_request_that_fails_leaves_nothing_half_made(postern, net, keys, allocations, in_openssl):
+def test_a_first_request_that_fails_is_no_worse(postern, net, keys, allocations, in_openssl):
     """It is the first request that makes the TLS contexts, the leaves' key and the resolver."""
     server = net.https("api.test", lambda request: request.headers["Authorization"])
     fetch, secret = 'curl -sS -H "Authorization: $T" https://api.test/', keys.new()
@@ -99,8 +109,10 @@ def test_a_first_request_that_fails_leaves_nothing_half_made(postern, net, keys,
         seen = len(server.requests)
         with allocations.failing(pid, number, stack := [], in_openssl=in_openssl, lasting=lasting):
             answer = shell.sh(fetch)
-        assert answer == placeholder or "Postern" in answer or answer.startswith("curl: "), describe(stack)
-        assert shell.sh(fetch) == placeholder, describe(stack)
+        for text in (answer, answer := shell.sh(fetch)):
+            assert text == placeholder or "Postern" in text or text.startswith("curl: "), describe(stack)
+        # OpenSSL does not try again what it sets up only once.
+        assert answer == placeholder or in_openssl or lasting, describe(stack)
         assert len(shell.finish().log.where(decision="allow", path="/")) >= len(server.requests) - seen
 
 

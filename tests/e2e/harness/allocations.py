@@ -11,7 +11,7 @@ NEVER = 1 << 62
 
 
 class Plan(ctypes.Structure):
-    _fields_ = [*((name, ctypes.c_int64) for name in ("pid", "first", "last", "in_openssl", "count")),
+    _fields_ = [*((name, ctypes.c_int64) for name in "pid first last in_openssl in_first_thread count".split()),
                 ("stack", ctypes.c_char * 4000)]
 
 
@@ -27,17 +27,17 @@ class Allocations:
         self.env = {"LD_PRELOAD": library, "FAILING_MALLOC": path, "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
     @contextlib.contextmanager
-    def failing(self, pid, number, stack, *, in_openssl=False, lasting=False):
+    def failing(self, pid, number, stack, *, in_openssl=False, in_first_thread=False, lasting=False):
         """Fails the allocation of that number, counting OpenSSL's or the others. If `lasting`, all later ones too.
 
         Afterwards `stack` has the frames of the first, for describe().
         """
         plan = self._plan
         plan.first, plan.last, plan.in_openssl = number, NEVER if lasting else number, in_openssl
-        plan.count, plan.stack = 0, b""
+        plan.in_first_thread, plan.count, plan.stack = in_first_thread, 0, b""
         plan.pid = pid
         try:
-            yield
+            yield plan
         finally:
             plan.pid = 0
             stack += plan.stack.decode().split("\n")[:-1]

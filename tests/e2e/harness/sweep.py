@@ -90,6 +90,23 @@ RULES = policy(
                                   "on_error": "fail_open", "endpoints": {"include": ["*.redacted.test"]}}})
 
 
+def start_caller(postern, net, node_modules, secret, *options, **more):
+    """A sandbox with programs/caller.cjs in it."""
+    for program in ("programs/caller.cjs", "servers/cutter.cjs"):
+        postern.write(program, (REPOSITORY / "tests/e2e" / program).read_text())
+    options = ["--read", node_modules, "--env", f"NODE_PATH={node_modules}", "--env", f"CA={net.ca.path.read_text()}",
+               *options]
+    return postern.start([NODE, "programs/caller.cjs"], policy=RULES, secrets={"T@*.api.test": secret},
+                         options=options, **more)
+
+
+def ask(caller, call, host, path):
+    """Postern's own answers differ each time, so their text becomes "denied"."""
+    caller.send(json.dumps({**vars(call), "host": host, "path": path}) + "\n")
+    outcome = json.loads(caller.read_line())
+    return {**outcome, "body": "denied"} if "Postern" in outcome.get("body", "") else outcome
+
+
 @dataclass
 class Round:
     start: str
@@ -110,16 +127,12 @@ class Round:
 
 
 class Sweep:
-    """A sandbox with programs/caller.cjs in it, and servers/mirror.cjs for it to call."""
+    """A caller, and servers/mirror.cjs for it to call."""
 
     def __init__(self, postern, net, keys, node_modules, call, env=None):
         self.call, self._secret, self._dns = call, keys.new(), net.dns
         self.server = net.node(f"*.{call.domain}", SERVERS / "mirror.cjs", env={"VERSION": call.server})
-        for program in ("programs/caller.cjs", "servers/cutter.cjs"):
-            postern.write(program, (REPOSITORY / "tests/e2e" / program).read_text())
-        self.sandbox = postern.start(
-            [NODE, "programs/caller.cjs"], policy=RULES, secrets={"T@*.api.test": self._secret}, env=env, options=[
-                "--read", node_modules, "--env", f"NODE_PATH={node_modules}", "--env", f"CA={net.ca.path.read_text()}"])
+        self.sandbox = start_caller(postern, net, node_modules, self._secret, env=env)
         self._body = call.body.replace("$T", self._secret).replace(KEY, "[REDACTED]")
         self._numbers = itertools.count(100_000)
         self._rounds = []
@@ -133,11 +146,7 @@ class Sweep:
         self._dns.set(self._host, self.server.address)
 
     def make_call(self):
-        """Postern's own answers differ each time, so their text becomes "denied"."""
-        path = f"/{self.call.route}/{next(self._numbers)}"
-        self.sandbox.send(json.dumps({**vars(self.call), "host": self._host, "path": path}) + "\n")
-        outcome = json.loads(self.sandbox.read_line())
-        return {**outcome, "body": "denied"} if "Postern" in outcome.get("body", "") else outcome
+        return ask(self.sandbox, self.call, self._host, f"/{self.call.route}/{next(self._numbers)}")
 
     def attempt(self, faulty_call, describe):
         """The call after a faulty one must be answered rightly."""

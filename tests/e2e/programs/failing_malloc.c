@@ -16,7 +16,9 @@
 static struct {
 	_Atomic int64_t pid; /* 0 while nothing is to fail */
 	int64_t first, last;
-	int64_t in_openssl; /* whether OpenSSL's allocations are the ones that count, or all others */
+	int64_t in_openssl;      /* whether OpenSSL's allocations are the ones that count, or all others */
+	int64_t in_first_thread; /* whether it is that thread that fails, or the others, which serve requests
+				  */
 	_Atomic int64_t count;
 	char stack[4000]; /* of the first failure, as lines of FILE OFFSET */
 } * plan;
@@ -63,7 +65,7 @@ static bool fails(bool in_openssl)
 	static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_noting;
 	/* Once the first has failed, so may any other. */
 	bool counts = in_openssl == plan->in_openssl || plan->count > plan->first;
-	if (!counts || is_noting || plan->pid != getpid())
+	if (!counts || is_noting || plan->pid != getpid() || (gettid() == getpid()) != plan->in_first_thread)
 		return false;
 	int64_t number = plan->count++;
 	if (number < plan->first || number > plan->last)

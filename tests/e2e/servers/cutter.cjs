@@ -1,15 +1,13 @@
 // A relay for TLS that stands at one side of Postern. When a hello names SIDE-reset-N or SIDE-close-N, only
-// N bytes of the first such connection go on to Postern, and then a reset or a half-close.
+// N bytes go on to Postern, and then a reset or a half-close.
 const net = require('net');
 
 exports.cutter = (side, connect) => {
-  const seen = new Set();
   return net.createServer({ allowHalfOpen: true, noDelay: true }, (near) => near.on('error', () => {}).once('data', (hello) => {
     const [host, how, count] = new RegExp(`${side}-(reset|close)-(\\d+)[-.\\w]*\\.test`).exec(hello.toString('latin1')) ?? [];
     const far = connect(host).setNoDelay().on('error', () => {});
     const [peer, postern] = side === 'client' ? [near, far] : [far, near];
-    let left = host && !seen.has(host) ? Number(count) : Infinity;
-    seen.add(host);
+    let left = host ? Number(count) : Infinity;
     peer.on('data', (data) => {
       if (left < 0) return;
       const piece = data.subarray(0, Math.min(left, data.length));

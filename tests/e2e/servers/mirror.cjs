@@ -28,6 +28,10 @@ async function serve(request, response) {
 const server = (process.env.VERSION === '2' ? http2.createSecureServer : https.createServer)(
   tls, (request, response) => serve(request, response).catch(() => {}));
 server.keepAliveTimeout = 0;
+// A line of input ends every connection.
+const connections = new Set();
+server.on('connection', (connection) => connections.add(connection.on('close', () => connections.delete(connection))));
+process.stdin.on('data', () => connections.forEach((connection) => connection.destroy()));
 new WebSocketServer({ server }).on('connection', (socket, { url: path }) => {
   report({ method: 'GET', path });
   socket.on('error', () => {}).on('message', (data) => {
