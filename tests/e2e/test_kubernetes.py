@@ -12,9 +12,11 @@ from harness import CURL, PYTHON, REPOSITORY, endpoint, needs, policy, rules, wa
 from harness.chart import render, sample_pod
 from harness.node import Node
 from harness.review import Reviewer, status
+from lab import seal
 
 pytestmark = [needs("runc", "nft", "patchelf"), pytest.mark.slow,
-              pytest.mark.skipif(os.geteuid() != 0, reason="the tests were not started by root")]
+              pytest.mark.skipif(os.geteuid() != 0, reason="the tests were not started by root"),
+              pytest.mark.skipif(seal.apparmor_restricts_namespaces(), reason="pods would need AppArmor profiles")]
 
 URL = "https://api.test/repos/a"
 GET = f'curl -sS -H "Authorization: Bearer $TOKEN" {URL}'
@@ -99,6 +101,7 @@ def test_the_main_scene_with_two_replicas(release, origin):
     assert other.wait_for_record(method="DELETE")["decision"] == "allow"
 
     release.node.apply(token_secret("made-up-second-token"))
+    other.process.stderr.read_until("reloaded the configuration")
     release.upgrade("PUT /repos/**")
     other.process.stderr.read_until("reloaded the configuration")
     assert shell.sh(f"{status(URL)}; {GET} -X PUT") == "403ok"
@@ -151,4 +154,6 @@ def test_the_sample_needs_its_unmasked_proc(release):
 def test_the_bundle_needs_nothing_of_the_image(bundle, net):
     root = net.directory()
     subprocess.run(["cp", "-R", bundle, root / "postern"], check=True)
-    assert subprocess.check_output(["/usr/sbin/chroot", root, "/postern/postern", "--version"]).startswith(b"postern")
+    result = subprocess.run(["/usr/sbin/chroot", root, "/postern/postern", "policy", "validate", "absent.yaml"],
+                            capture_output=True, text=True)
+    assert "absent.yaml" in result.stdout + result.stderr
