@@ -24,20 +24,11 @@ struct berth_path berth_file(const char *berth, const char *name)
 	return path;
 }
 
-static DIR *list(int parent, const char *name)
-{
-	int fd = openat(parent, name, DIRECTORY_FLAGS);
-	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-	if (!directory)
-		fd_closep(&fd);
-	return directory;
-}
-
 // NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
 static void remove_directory(int parent, const char *name, unsigned depth)
 {
-	AUTO(closedirp) DIR *directory = depth ? list(parent, name) : NULL;
-	for (const struct dirent *entry; (entry = walk_next(directory));)
+	AUTO(closedirp) DIR *directory = depth ? walk_open(parent, name) : NULL;
+	for (const struct dirent *entry; directory && (entry = walk_next(directory));)
 		if (unlinkat(dirfd(directory), entry->d_name, 0) != 0)
 			remove_directory(dirfd(directory), entry->d_name, depth - 1);
 	unlinkat(parent, name, AT_REMOVEDIR);
@@ -69,7 +60,7 @@ bool berth_open(struct berth *berth, struct error *err)
 			"%s is too long a path for a runtime's sockets: set POSTERN_HOME to a shorter one",
 			folder);
 	/* Held until ours is locked too. */
-	AUTO(closedirp) DIR *berths = list(AT_FDCWD, folder);
+	AUTO(closedirp) DIR *berths = walk_open(AT_FDCWD, folder);
 	if (!berths || flock(dirfd(berths), LOCK_EX) != 0)
 		return error_errno(err, "cannot open %s", folder);
 	remove_abandoned(berths);
@@ -90,7 +81,7 @@ int berth_borrow_root(pid_t launcher)
 {
 	struct error ignored;
 	AUTO(freep) char *folder = file_state_path(FOLDER, &ignored);
-	AUTO(closedirp) DIR *berths = folder ? list(AT_FDCWD, folder) : NULL;
+	AUTO(closedirp) DIR *berths = folder ? walk_open(AT_FDCWD, folder) : NULL;
 	for (const struct dirent *entry; (entry = walk_next(berths));) {
 		struct ucred peer;
 		AUTO(fd_closep)

@@ -86,15 +86,12 @@ static void send_signal(int process, int number)
 /* A process's directory in the container's /proc serves as its pidfd. */
 static void signal_all(const struct keeper *keeper, int number)
 {
-	int proc = openat(keeper->root, "proc", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	AUTO(closedirp) DIR *directory = proc < 0 ? NULL : fdopendir(proc);
-	if (!directory)
-		fd_closep(&proc);
-	for (const struct dirent *entry; (entry = walk_next(directory));) {
+	AUTO(closedirp) DIR *directory = walk_open(keeper->root, "proc");
+	for (const struct dirent *entry; directory && (entry = walk_next(directory));) {
 		uint64_t pid;
 		if (!slice_to_uint(slice_of_string(entry->d_name), INT32_MAX, &pid))
 			continue;
-		AUTO(fd_closep) int process = openat(proc, entry->d_name, O_RDONLY | O_CLOEXEC);
+		AUTO(fd_closep) int process = openat(dirfd(directory), entry->d_name, O_RDONLY | O_CLOEXEC);
 		send_signal(process, number);
 	}
 }

@@ -4,7 +4,6 @@
 #include "sandbox-setup/view.h"
 #include "sandbox-setup/walk.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 
@@ -67,13 +66,9 @@ static void unlock(struct rootfs *rootfs, const char *real)
 
 static bool unlock_usual(struct rootfs *rootfs, struct error *err)
 {
-	int fd = inside_open(rootfs->fd, "/", O_RDONLY | O_DIRECTORY);
-	AUTO(closedirp) DIR *directory = fdopendir(fd);
-	if (!directory) {
-		error_errno(err, "cannot list its root");
-		fd_closep(&fd);
-		return false;
-	}
+	AUTO(closedirp) DIR *directory = walk_open(rootfs->fd, ".");
+	if (!directory)
+		return error_errno(err, "cannot list its root");
 	for (const struct dirent *entry; (entry = walk_next(directory));) {
 		char path[NAME_MAX + 2];
 		snprintf(path, sizeof path, "/%s", entry->d_name);

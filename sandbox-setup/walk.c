@@ -6,6 +6,15 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+DIR *walk_open(int parent, const char *name)
+{
+	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+	if (!directory)
+		fd_closep(&fd);
+	return directory;
+}
+
 const struct dirent *walk_next(DIR *directory)
 {
 	for (struct dirent *entry; directory && (entry = readdir(directory));) {

@@ -7,6 +7,9 @@
 
 DEFINE_CLEANUP(DIR *, closedir)
 
+/* Like opendir, from `parent`, and `name` may not be a link. */
+DIR *walk_open(int parent, const char *name);
+
 /* Like readdir, without . and .., and with d_type always set. `directory` may be NULL. */
 const struct dirent *walk_next(DIR *directory);
 
