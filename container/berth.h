@@ -9,6 +9,10 @@
 /* Names it to the runtime, through the container's environment or the runtime's own. */
 #define BERTH_VARIABLE "POSTERN_LAUNCHER"
 
+/* A setting that no kernel has. An engine is given it and only Postern's runtime takes it out, so the
+ * container starts under no other. */
+#define BERTH_SYSCTL "net.needs_posterns_runtime"
+
 /* Sockets */
 #define BERTH_LAUNCHER "launcher"
 #define BERTH_ROOT "root" /* the launcher lends the container's root to whoever connects */

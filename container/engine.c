@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { MOST_ADDED_WORDS = 4 };
+enum { MOST_ADDED_WORDS = 5 };
 
 bool engine_recognise(struct engine *engine, const char *const *command, struct error *err)
 {
@@ -79,6 +79,7 @@ bool engine_start(struct engine *engine, const struct berth *berth, const sigset
 		arena_printf(&arena, "--runtime=%s", link.text),
 		arena_printf(&arena, "--env=" BERTH_VARIABLE "=%s", berth->path.text),
 		"--network=none",
+		("--sysctl=" BERTH_SYSCTL "=1"),
 		engine->kind == ENGINE_PODMAN ? "--http-proxy=false" : NULL,
 	};
 	const char **words =

@@ -9,6 +9,7 @@
 #include "container/volumes.h"
 #include "proxy/control.h"
 #include "proxy/rendezvous.h"
+#include "sandbox-setup/streams.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -67,6 +68,14 @@ static const char *take_option(struct invocation *call, const char *name, const 
 	}
 	call->words[call->count = kept] = NULL;
 	return value;
+}
+
+static bool has_option(const struct invocation *call, const char *name, const char *letter)
+{
+	for (size_t i = call->verb + 1; i < call->count; i++)
+		if (after_option(call->words[i], name) || after_option(call->words[i], letter))
+			return true;
+	return false;
 }
 
 static void add_option(struct invocation *call, const char *option, const char *value)
@@ -128,6 +137,7 @@ static bool amend(struct spec *spec, int root, const json_t *terms, const char *
 	    !seccomp_profile_merge(spec, berth_file(berth, BERTH_SECCOMP).text, err) ||
 	    !add_hook(spec, berth, err))
 		return false;
+	json_object_del(json_object_get(json_object_get(spec->json, "linux"), "sysctl"), BERTH_SYSCTL);
 	add_own_mounts(spec, json_object_get(terms, "mounts"));
 	set_variables(spec, json_object_get(spec->json, "process"), json_object_get(terms, "variables"));
 	return spec_save(spec, berth_file(berth, "config.json").text, err);
@@ -153,6 +163,9 @@ static bool create_with(int launcher, struct spec *spec, const char *berth, stru
 
 static bool create(struct invocation *call, struct error *err)
 {
+	/* runc then hands over the streams themselves, and no Landlock keeps them from being opened anew. */
+	if (has_option(call, "detach", "d") && !streams_check(0, err))
+		return false;
 	const char *given = take_option(call, "bundle", "b");
 	char bundle[PATH_MAX];
 	if (!realpath(given ? given : ".", bundle))
@@ -206,13 +219,18 @@ static bool add_command(struct invocation *call, struct error *err)
 static bool become_runc(struct invocation *call, struct error *err)
 {
 	const char *chosen = getenv(RUNTIME_RUNC_VARIABLE);
-	/* An engine may have left no PATH. */
-	const char *const places[] = { chosen ? chosen : "runc", "/usr/local/sbin/runc", "/usr/sbin/runc" };
-	call->words[0] = places[0];
+	/* PATH comes last: it may lead into a volume, where the container can put a runc of its own. */
+	const char *const places[] = { chosen ? chosen : "/usr/local/sbin/runc",
+				       "/usr/local/bin/runc",
+				       "/usr/sbin/runc",
+				       "/usr/bin/runc",
+				       "/run/current-system/sw/bin/runc",
+				       "runc" };
+	call->words[0] = chosen ? chosen : "runc";
 	errno = ENOENT;
 	for (size_t i = 0; i < (chosen ? 1 : COUNT_OF(places)) && errno == ENOENT; i++)
 		execvp(places[i], (char *const *)call->words);
-	return error_errno(err, "cannot run %s", places[0]);
+	return error_errno(err, "cannot run %s", call->words[0]);
 }
 
 static bool carry_out(struct invocation *call, struct error *err)

@@ -248,6 +248,15 @@ static void keep_refusal(struct profile *profile, const struct guard *guard, jso
 		spec_set(profile->spec, kept, "errnoRet", json_incref(json_object_get(rule, "errnoRet")));
 }
 
+static void remove_from_rule(json_t *rule, const struct guard *guard)
+{
+	json_t *names = json_object_get(rule, "names");
+	for (size_t i = json_array_size(names); i--;)
+		if (slice_equal(slice_of_string(json_string_value(json_array_get(names, i))),
+				slice_of_string(guard->name)))
+			json_array_remove(names, i);
+}
+
 static bool rewrite_rule(struct profile *profile, const struct guard *guard, json_t *rule)
 {
 	struct regions theirs;
@@ -260,11 +269,7 @@ static bool rewrite_rule(struct profile *profile, const struct guard *guard, jso
 		else if (!cut_permit(profile, guard, action, &theirs.items[i]))
 			return false;
 	}
-	json_t *names = json_object_get(rule, "names");
-	for (size_t i = json_array_size(names); i--;)
-		if (slice_equal(slice_of_string(json_string_value(json_array_get(names, i))),
-				slice_of_string(guard->name)))
-			json_array_remove(names, i);
+	remove_from_rule(rule, guard);
 	return true;
 }
 
@@ -297,7 +302,12 @@ static bool apply(struct profile *profile, struct guard *guard, struct error *er
 	if (!guard->name)
 		return error_memory(err);
 	bool is_merged = true;
-	if (!is_left_alone(profile, guard)) {
+	if (is_left_alone(profile, guard)) {
+		/* A permit would win if it came first, or if the refusal only repeated the default. */
+		JSON_EACH (rule, profile->rules)
+			if (permits(json_text_at(rule, "action")))
+				remove_from_rule(rule, guard);
+	} else {
 		JSON_EACH (rule, profile->rules)
 			if (spec_lists(json_object_get(rule, "names"), guard->name))
 				is_merged = is_merged && rewrite_rule(profile, guard, rule);

@@ -68,23 +68,49 @@ static bool check_kind(const struct volume *volume, struct error *err)
 		return error_errno(err, "cannot look at %s", volume->source);
 	bool is_kernels = system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
 			  system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC ||
-			  path_within("/dev", volume->source) || path_within(volume->source, "/sys");
+			  system.f_type == DEVPTS_SUPER_MAGIC || path_within("/dev", volume->source) ||
+			  path_within(volume->source, "/sys");
 	return (!is_kernels && !S_ISBLK(volume->mode)) ||
-	       error_invalid(err, "%s would let it reach the host's processes or disks: do not mount it",
-			     volume->source);
+	       error_invalid(
+		       err, "%s would let it reach the host's processes, terminals or disks: do not mount it",
+		       volume->source);
 }
 
-static bool check_hidden(struct volume *volume, const char *path, struct error *err)
+/* Where the volume has this file of the host's, or NULL. Its source may be a bind mount or an overlay of a
+ * directory above the file, and these keep the names and inode numbers of what they show. */
+static const char *find_within(struct volume *volume, const char *path)
 {
-	char real[PATH_MAX];
-	/* Even a file that is not there yet must not be put there. */
-	bool is_shown = realpath(path, real) &&
-			(path_within(real, volume->source) || path_within(volume->source, real));
-	return (!is_shown && !view_can_steer(&volume->view, path)) ||
-	       error_invalid(err,
-			     "the mount of %s would show it %s, which is Postern's: mount less, or keep that "
-			     "elsewhere",
-			     volume->source, path);
+	char real[PATH_MAX], followed[PATH_MAX];
+	struct stat wanted, found;
+	if (!realpath(path, real) || stat(real, &wanted) != 0)
+		return NULL;
+	for (const char *tail = real;; tail = strchrnul(tail + 1, '/')) {
+		const char *place = view_printf(&volume->view, "%s%s", volume->source, tail);
+		if (lstat(place, &found) == 0 && found.st_ino == wanted.st_ino &&
+		    (*tail || found.st_dev == wanted.st_dev) && realpath(place, followed) &&
+		    strcmp(place, followed) == 0)
+			return place;
+		if (!*tail)
+			return NULL;
+	}
+}
+
+static bool check_hidden(struct volume *volume, const json_t *terms, struct error *err)
+{
+	JSON_EACH (item, json_object_get(terms, "hidden")) {
+		const char *path = json_string_value(item);
+		char real[PATH_MAX];
+		bool is_shown = realpath(path, real) &&
+				(path_within(real, volume->source) || path_within(volume->source, real));
+		/* Even a file that is not there yet must not be put there. */
+		if (is_shown || find_within(volume, path) || view_can_steer(&volume->view, path))
+			return error_invalid(
+				err,
+				"the mount of %s would show it %s, which is Postern's: mount less, "
+				"or keep that elsewhere",
+				volume->source, path);
+	}
+	return true;
 }
 
 static bool check_sockets(struct volume *volume, struct error *err)
@@ -149,11 +175,8 @@ static bool guard_volume(struct spec *spec, struct volume *volume, const json_t 
 			 struct error *err)
 {
 	json_auto_t *guards = json_array();
-	JSON_EACH (path, json_object_get(terms, "hidden"))
-		if (!check_hidden(volume, json_string_value(path), err))
-			return false;
 	bool is_root = !*volume->destination;
-	if (!check_kind(volume, err) ||
+	if (!check_hidden(volume, terms, err) || !check_kind(volume, err) ||
 	    (!is_root && !spec_lists(json_object_get(terms, "write"), volume->destination) &&
 	     !check_sockets(volume, err)))
 		return false;
@@ -161,15 +184,68 @@ static bool guard_volume(struct spec *spec, struct volume *volume, const json_t 
 		if (is_root && view_can_steer(&volume->view, json_string_value(path)))
 			return error_invalid(err, "its root file system holds %s, which steers Postern",
 					     json_string_value(path));
-		if (!protect(spec, volume, json_string_value(path), guards, err))
+		const char *alias = is_root ? NULL : find_within(volume, json_string_value(path));
+		char real[PATH_MAX];
+		if (!protect(spec, volume, json_string_value(path), guards, err) ||
+		    (alias && realpath(json_string_value(path), real) && strcmp(alias, real) != 0 &&
+		     !protect(spec, volume, alias, guards, err)))
 			return false;
 	}
 	return (!volume->view.failed && json_array_extend(mounts, guards) == 0) || error_memory(err);
 }
 
+static bool check_layer(struct slice path, bool is_writable, const json_t *terms, struct error *err)
+{
+	char source[PATH_MAX];
+	if (!slice_starts_with(path, SLICE("/")) || slice_has_byte(path, '\\') ||
+	    !slice_to_string(path, source, sizeof source))
+		return error_invalid(err, "an overlay's layer needs a plain absolute path, not `%.*s`",
+				     SLICE_ARGS(path));
+	AUTO(volume_free) struct volume layer;
+	if (!volume_open(&layer, source, "", is_writable))
+		return error_errno(err, "cannot mount %s", source);
+	if (!check_hidden(&layer, terms, err) || !check_kind(&layer, err))
+		return false;
+	JSON_EACH (input, json_object_get(terms, "inputs"))
+		if (view_can_steer(&layer.view, json_string_value(input)))
+			return error_invalid(err, "the overlay's layer %s holds %s, which steers Postern",
+					     source, json_string_value(input));
+	return true;
+}
+
+/* Its options name the host's directories: lowerdir=A:B, upperdir=C and the like. */
+static bool check_overlay(const json_t *mount, const json_t *terms, struct error *err)
+{
+	JSON_EACH (item, json_object_get(mount, "options")) {
+		for (struct slice rest = slice_of_string(json_string_value(item)), paths, key, path;
+		     rest.len;) {
+			slice_cut(&rest, ',', &paths);
+			slice_cut(&paths, '=', &key);
+			bool is_lower = slice_starts_with(key, SLICE("lowerdir")) ||
+					slice_starts_with(key, SLICE("datadir"));
+			while (paths.len && (is_lower || slice_equal(key, SLICE("upperdir")))) {
+				slice_cut(&paths, ':', &path);
+				if (path.len && !check_layer(path, !is_lower, terms, err))
+					return false;
+			}
+		}
+	}
+	return true;
+}
+
+/* An earlier run may have put a link there, to what the user never meant to mount. */
+static bool check_other_sources(const struct spec *spec, struct volume *volume, struct error *err)
+{
+	JSON_EACH (other, json_object_get(spec->json, "mounts"))
+		if (spec_is_bind(other) &&
+		    view_is_diverted(&volume->view, json_text_at(other, "source"), err))
+			return false;
+	return true;
+}
+
 static bool check_new_file_system(const json_t *mount, struct error *err)
 {
-	static const char *const harmless[] = { "tmpfs", "devpts", "mqueue", "overlay" };
+	static const char *const harmless[] = { "tmpfs", "devpts", "mqueue" };
 	const char *type = json_text_at(mount, "type");
 	for (size_t i = 0; i < COUNT_OF(harmless); i++)
 		if (strcmp(type, harmless[i]) == 0)
@@ -202,14 +278,15 @@ static bool guard_mount(struct spec *spec, json_t *mount, const json_t *terms, j
 		return error_invalid(err, "it may not have a mount at `%s`", destination);
 	spec_append(spec, mounts, json_incref(mount));
 	if (!spec_is_bind(mount))
-		return check_new_file_system(mount, err);
+		return json_says(mount, "type", "overlay") ? check_overlay(mount, terms, err)
+							   : check_new_file_system(mount, err);
 	AUTO(volume_free) struct volume volume;
 	if (!volume_open(&volume, source, destination, spec_is_writable(mount)))
 		return error_errno(err, "cannot mount %s", source);
 	if (view_can_steer(&volume.view, root_of(spec->json)))
 		return error_invalid(err, "through the mount of %s it could change its own root, %s", source,
 				     root_of(spec->json));
-	return guard_volume(spec, &volume, terms, mounts, err);
+	return check_other_sources(spec, &volume, err) && guard_volume(spec, &volume, terms, mounts, err);
 }
 
 bool volumes_guard(struct spec *spec, const json_t *terms, struct error *err)

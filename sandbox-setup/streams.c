@@ -45,7 +45,7 @@ static const char *danger_of(int fd, int landlock_abi)
 	bool read_only = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
 	if (S_ISREG(status.st_mode) && status.st_nlink && read_only && landlock_abi < LANDLOCK_ABI_TRUNCATE &&
 	    access(streams[fd].path, W_OK) == 0)
-		return "a file that this kernel cannot keep read-only";
+		return "a file that cannot be kept read-only here";
 	return NULL;
 }
 

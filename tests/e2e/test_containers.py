@@ -309,6 +309,7 @@ def test_a_configuration_with_a_way_around_is_refused(engine):
         (mount(type="bind", source="/proc"), "/proc would let it reach"),
         (mount(type="bind", source="../rootfs"), "could change its own root"),
         (mount(type="bind", source="/dev"), "/dev would let it reach"),
+        (mount(type="bind", source="/dev/pts"), "/dev/pts would let it reach"),
         (lambda config: config["linux"].update(devices=[{"type": "b", "path": "/dev/disk"}]), "block device"),
         (seccomp(listenerPath="/nowhere"), "a listener of its own"),
         (seccomp(conditional), "conditions on `connect`"),
@@ -322,6 +323,34 @@ def test_flags_that_open_a_way_around_are_refused(engine):
     assert_refused(engine.run("echo ran", flags=["--privileged"]), "could get around Postern")
     assert_refused(engine.run("echo ran", flags=["--pid=host"]), "a new pid namespace")
     assert_refused(engine.run("echo ran", flags=["--network=host"]), "network")
+
+
+@under_podman_and_docker
+def test_no_other_runtime_can_be_chosen(engine):
+    result = engine.run("echo ran", flags=["--runtime=runc"])
+    assert result.status and not result.stdout and "needs_posterns_runtime" in result.stderr
+
+
+@pytest.mark.parametrize("engine", [PODMAN], indirect=True)
+def test_a_runc_that_the_container_puts_on_the_path_is_not_run(engine, postern):
+    tools = postern.mkdir("tools")
+    planted = postern.write("planted", f"#!/bin/sh\ntouch {postern.work}/escaped\n", 0o755)
+    env = {"PATH": f"{tools}:{postern.env['PATH']}"}
+    shell = engine.shell(volumes=[(postern.work, "/work")], env=env)
+    shell.sh(f"cp /work/{planted.name} /work/tools/runc")
+    added = postern.outside([*engine.command, "exec", engine.name, "sh", "-c", "echo ran"], env={**engine.env, **env})
+    shell.finish().ok()
+    assert not (postern.work / "escaped").exists() and added.ok() == "ran\n"
+
+
+def test_a_detached_container_cannot_write_to_its_input(engine, postern):
+    file = postern.write("input", "unchanged")
+    engine.names.append("detached")
+    command = [postern.binary, "container", *engine.command, "run",
+               *engine.arguments(["sh", "-c", "echo ran >/proc/self/fd/0"], ["--detach"], [])]
+    result = postern.outside(["sh", "-c", f'"$@" <{file}', "sh", *command])
+    assert file.read_text() == "unchanged"
+    assert_refused(result, "standard input is a file")
 
 
 def test_a_mounted_socket_is_refused_unless_it_is_named(engine, postern):
@@ -339,6 +368,52 @@ def test_posterns_own_files_cannot_be_mounted(engine, postern):
         assert_refused(engine.run("echo ran", volumes=[(source, "/mnt")]), "which is Postern's")
     assert_refused(engine.run("echo ran", volumes=[(postern.work, "/mnt")], options=["--log", "log"], log=False),
                    f"{postern.work}/log")
+
+
+@pytest.mark.parametrize("engine", [PODMAN], indirect=True)
+def test_posterns_own_files_cannot_be_mounted_as_an_overlay(engine, postern):
+    assert_refused(engine.run("echo ran", volumes=[(postern.state, "/mnt:O")]), "which is Postern's")
+    assert engine.run("echo ran", volumes=[(postern.work, "/mnt:O")]).ok() == "ran\n"
+
+
+def test_each_layer_of_an_overlay_is_judged(engine, postern):
+    empty, file = postern.mkdir("empty"), postern.write("upper/policy.yaml", reads())
+    for options, cause in [
+        ([f"lowerdir={empty}:{postern.state}"], "which is Postern's"),
+        ([f"lowerdir={empty},upperdir={postern.state}"], "which is Postern's"),
+        ([f"lowerdir={empty}", f"upperdir={file.parent}"], "which steers Postern"),
+        (["lowerdir=../.."], "absolute"),
+    ]:
+        assert_refused(engine.run("echo ran", policy=file, config=mount(type="overlay", options=options)), cause)
+
+
+@contextlib.contextmanager
+def second_name(postern, directory):
+    """As a Docker volume with `o=bind` is."""
+    alias = postern.mkdir(postern.directory / "alias")
+    subprocess.run(["mount", "--bind", directory, alias], check=True)
+    try:
+        yield alias
+    finally:
+        subprocess.run(["umount", alias], check=True)
+
+
+def test_posterns_files_are_guarded_under_a_second_name(engine, postern):
+    postern.mkdir(postern.home / ".local/state/postern")
+    with second_name(postern, postern.home) as alias:
+        assert_refused(engine.run("echo ran", volumes=[(alias, "/mnt")]), "which is Postern's")
+    file = postern.write("a/policy.yaml", reads())
+    before = file.read_text()
+    with second_name(postern, postern.work) as alias:
+        engine.run("cd /mnt; echo >a/policy.yaml; mv a b; touch a/new", volumes=[(alias, "/mnt")], policy=file).ok()
+    assert file.read_text() == before and (file.parent / "new").exists()
+
+
+def test_a_volume_behind_a_link_that_the_container_can_change_is_refused(engine, postern):
+    (postern.work / "cache").symlink_to(postern.mkdir(postern.home / ".ssh"))
+    volumes = [(postern.work / "cache", "/mnt"), (postern.work, "/work")]
+    assert_refused(engine.run("echo ran", volumes=volumes), f"will not follow {postern.work}/cache")
+    assert engine.run("echo ran", volumes=volumes[:1]).ok() == "ran\n"
 
 
 @under_each
@@ -472,6 +547,13 @@ def test_the_profiles_own_refusals_stay(engine):
     assert calls(shell, ("connect",), ("getppid",), ("socket", socket.AF_INET6, 1), ("ioctl", 99, 2 ** 64 - 1),
                  ("ioctl", 99, TIOCSTI + 1), ("socket", socket.AF_AX25, 1), ("socket", socket.AF_INET, 1)) == [
         70, 70, 71, 72, errno.EBADF, errno.EAFNOSUPPORT, 0]
+
+
+def test_a_call_that_the_profile_both_allows_and_refuses_is_refused(engine):
+    names = ["socket", "ioctl"]
+    shell = engine.shell(config=seccomp({"names": names, "action": "SCMP_ACT_LOG"},
+                                        {"names": names, "action": "SCMP_ACT_ERRNO", "errnoRet": 70}))
+    assert calls(shell, ("socket", socket.AF_NETLINK, socket.SOCK_RAW, 9), ("ioctl", 99, TIOCSTI)) == [70, 70]
 
 
 @pytest.mark.parametrize("engine", [PODMAN], indirect=True)
