@@ -24,5 +24,8 @@ int command_freeze(int argc, char **argv);
 int command_resume(int argc, char **argv);
 int command_stop(int argc, char **argv);
 
+/* Accepts NULL. */
+bool command_is_help(const char *argument);
+
 /* If argv[*index] is `name VALUE` or `name=VALUE`, sets *value and moves *index to its last word. */
 bool command_option(char **argv, int *index, const char *name, const char **value);

@@ -62,7 +62,7 @@ static char *find_log(const char *daemon, struct error *err)
 		socket < 0 ? NULL : control_ask(socket, json_pack("{ss}", "type", "hello"), NULL, err);
 	if (!welcome)
 		return NULL;
-	const char *named = control_text(json_object_get(welcome, "files"), "log");
+	const char *named = json_text_at(json_object_get(welcome, "files"), "log");
 	if (!*named)
 		return find_log(NULL, err);
 	char *log = strdup(named);
@@ -96,7 +96,7 @@ int command_console(int argc, char **argv)
 {
 	struct console_options options = { 0 };
 	for (int i = 1; i < argc; i++) {
-		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
+		if (command_is_help(argv[i])) {
 			fputs(usage, stdout);
 			return EXIT_SUCCESS;
 		}

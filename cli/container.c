@@ -128,7 +128,7 @@ static void lose_keeper(struct launch *launch)
 	fail(launch, "its supervisor was lost");
 	if (syscall(SYS_pidfd_send_signal, launch->container.fd[CONTAINER_INIT], SIGKILL, NULL, 0) != 0 &&
 	    errno == EPERM)
-		engine_kill_container(&launch->engine, control_text(launch->running, "id"));
+		engine_kill_container(&launch->engine, json_text_at(launch->running, "id"));
 }
 
 static void hear_keeper(struct launch *launch)
@@ -143,9 +143,9 @@ static void hear_keeper(struct launch *launch)
 	} else if (control_is(message, "noted")) {
 		proxy_client_confirm(launch->proxy);
 	} else if (control_is(message, "error")) {
-		fail(launch, control_text(message, "cause"));
+		fail(launch, json_text_at(message, "cause"));
 	} else if (control_is(message, "notice")) {
-		report("%s", control_text(message, "text"));
+		report("%s", json_text_at(message, "text"));
 	} else if (control_is(message, "running") && fds.count == 2 && !launch->has_run) {
 		launch->has_run = true;
 		launch->running = MOVE(message);
@@ -171,14 +171,14 @@ static void hear_signal(struct launch *launch)
 static void stand_by(struct launch *launch)
 {
 	while (launch->keeper >= 0 || (launch->engine.pid && launch->wish != PROXY_STOP)) {
-		enum { SIGNALS, ARRIVALS, KEEPER, PROXY, ROOT_REQUESTS, ENGINE };
+		enum { SIGNALS, ARRIVALS, KEEPER, PROXY, ROOT_REQUESTS, ENGINE_EXIT };
 		struct pollfd events[] = {
 			[SIGNALS] = { launch->signals, POLLIN, 0 },
 			[ARRIVALS] = { launch->arrivals, POLLIN, 0 },
 			[KEEPER] = { launch->keeper, POLLIN, 0 },
 			[PROXY] = { launch->keeper >= 0 ? proxy_client_fd(launch->proxy) : -1, POLLIN, 0 },
 			[ROOT_REQUESTS] = { launch->root_requests, POLLIN, 0 },
-			[ENGINE] = { launch->engine.pidfd, POLLIN, 0 },
+			[ENGINE_EXIT] = { launch->engine.pidfd, POLLIN, 0 },
 		};
 		poll(events, COUNT_OF(events), -1);
 		if (events[SIGNALS].revents) {
@@ -189,7 +189,7 @@ static void stand_by(struct launch *launch)
 			hear_keeper(launch);
 		} else if (events[PROXY].revents) {
 			pass_on(launch, proxy_client_attend(launch->proxy));
-		} else if (events[ENGINE].revents) {
+		} else if (events[ENGINE_EXIT].revents) {
 			engine_wait(&launch->engine);
 			if (!launch->has_run)
 				part_with_keeper(launch);
@@ -296,7 +296,7 @@ int command_container(UNUSED int argc, char **argv)
 
 int command_runtime(int argc, char **argv)
 {
-	if (argc > 1 && strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0)
+	if (argc > 1 && !command_is_help(argv[1]))
 		return runtime_main(argv + 1);
 	fputs("usage: postern runtime [ARGUMENT...]\n\n"
 	      "The OCI runtime that engines call for `postern container`. It takes runc's arguments, and\n"

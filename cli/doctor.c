@@ -207,7 +207,7 @@ int command_doctor(int argc, char **argv)
 		return run_checks(argc == 2);
 	if (argc <= 3 && strcmp(argv[1], "--apparmor") == 0)
 		return print_apparmor_profile(argv[2]);
-	bool asked = strcmp(option, "--help") == 0 || strcmp(option, "-h") == 0;
+	bool asked = command_is_help(option);
 	fputs("usage: postern doctor [--json | --apparmor [PATH]]\n\n"
 	      "Tries what a sandbox needs, and prints the fix for what is missing. Exits 1 if none can "
 	      "start.\n\n"

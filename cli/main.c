@@ -31,6 +31,11 @@ static const struct command {
 	{ "help", command_help, "Show this text" },
 };
 
+bool command_is_help(const char *argument)
+{
+	return argument && (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0);
+}
+
 bool command_option(char **argv, int *index, const char *name, const char **value)
 {
 	size_t len = strlen(name);
@@ -72,7 +77,7 @@ int main(int argc, char **argv)
 		puts("postern " PACKAGE_VERSION);
 		return EXIT_SUCCESS;
 	}
-	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+	if (command_is_help(argv[1]))
 		return command_help(argc, argv);
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		if (strcmp(argv[1], commands[i].name) == 0)

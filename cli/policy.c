@@ -64,22 +64,18 @@ static int print_usage(FILE *to, int status)
 	return status;
 }
 
-static bool is_help(const char *argument)
-{
-	return argument && (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0);
-}
-
 int command_policy(int argc, char **argv)
 {
 	if (argc < 2)
 		return print_usage(stderr, EXIT_USAGE);
-	if (is_help(argv[1]))
+	if (command_is_help(argv[1]))
 		return print_usage(stdout, EXIT_SUCCESS);
 	for (const struct subcommand *command = subcommands; command < subcommands + COUNT_OF(subcommands);
 	     command++)
 		if (strcmp(argv[1], command->name) == 0)
-			return is_help(argv[2]) && !command->has_own_help ? print_usage(stdout, EXIT_SUCCESS)
-									  : command->run(argc - 1, argv + 1);
+			return command_is_help(argv[2]) && !command->has_own_help
+				       ? print_usage(stdout, EXIT_SUCCESS)
+				       : command->run(argc - 1, argv + 1);
 	report("there is no command `policy %s`; see `postern policy --help`", argv[1]);
 	return EXIT_USAGE;
 }

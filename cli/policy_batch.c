@@ -3,6 +3,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "conf/json.h"
 
 #include <errno.h>
 
@@ -16,19 +17,13 @@ struct batch {
 	bool is_overlong; /* the start of the current line has been dropped */
 };
 
-static struct slice text_of(const json_t *value)
-{
-	return json_is_string(value) ? slice_of(json_string_value(value), json_string_length(value))
-				     : SLICE_EMPTY;
-}
-
 static bool load(struct batch *batch, const json_t *text, struct error *err)
 {
 	AUTO(policy_bundle_freep) struct policy_bundle *bundle = policy_bundle_new();
 	policy_bundle_free(MOVE(batch->bundle));
 	if (!bundle)
 		return error_memory(err);
-	if (!policy_bundle_add_text(bundle, "policy", text_of(text), err) ||
+	if (!policy_bundle_add_text(bundle, "policy", json_slice(text), err) ||
 	    !policy_bundle_finish(bundle, false, err))
 		return false;
 	batch->bundle = MOVE(bundle);
@@ -64,9 +59,9 @@ static bool is_optional(const json_t *object, const char *key, json_type type, s
 /* A path, or an object like the line itself. */
 static struct program_image image_of(const json_t *value)
 {
-	struct slice sha256 = text_of(json_object_get(value, "sha256"));
+	struct slice sha256 = json_member(value, "sha256");
 	struct program_image image = {
-		text_of(json_is_object(value) ? json_object_get(value, "binary") : value),
+		json_slice(json_is_object(value) ? json_object_get(value, "binary") : value),
 		.trust = json_is_true(json_object_get(value, "tainted")) ? IMAGE_TAINTED : IMAGE_TRUSTED,
 	};
 	image.hashed = sha256.len == 2 * sizeof image.sha256 && slice_from_hex(sha256, image.sha256);
@@ -97,7 +92,7 @@ static bool read_addresses(const json_t *line, struct arena *arena, struct trial
 	trial->has_addresses = json_is_array(addresses);
 	for (trial->addresses = texts; trial->address_count < json_array_size(addresses);
 	     trial->address_count++)
-		texts[trial->address_count] = text_of(json_array_get(addresses, trial->address_count));
+		texts[trial->address_count] = json_slice(json_array_get(addresses, trial->address_count));
 	return is_optional(line, "addresses", JSON_ARRAY, err);
 }
 
@@ -106,7 +101,7 @@ static bool read_header(const char *name, const json_t *value, struct arena *are
 			struct error *err)
 {
 	if (json_is_string(value))
-		return http_fields_add(&trial->headers, arena, slice_of_string(name), text_of(value)) ||
+		return http_fields_add(&trial->headers, arena, slice_of_string(name), json_slice(value)) ||
 		       error_limit(err, "there are too many headers");
 	for (size_t i = 0; i < json_array_size(value); i++)
 		if (!read_header(name, json_array_get(value, i), arena, trial, err))
@@ -122,10 +117,10 @@ static bool read_request(const json_t *line, struct arena *arena, struct trial *
 	trial->has_message = json_is_string(message);
 	trial->has_bytes = json_is_true(json_object_get(line, "bytes"));
 	trial->has_request = json_is_object(request) || trial->has_message;
-	trial->method = text_of(json_object_get(request, "method"));
-	trial->target = text_of(json_object_get(request, "target"));
-	trial->body = text_of(json_object_get(request, "body"));
-	trial->message = text_of(message);
+	trial->method = json_member(request, "method");
+	trial->target = json_member(request, "target");
+	trial->body = json_member(request, "body");
+	trial->message = json_slice(message);
 	json_object_foreach (headers, name, value)
 		if (!read_header(name, value, arena, trial, err))
 			return false;
@@ -138,7 +133,7 @@ static bool read_request(const json_t *line, struct arena *arena, struct trial *
 static bool read_trial(const json_t *line, struct arena *arena, struct trial *trial, struct error *err)
 {
 	json_int_t port = json_integer_value(json_object_get(line, "port"));
-	trial->host = text_of(json_object_get(line, "host"));
+	trial->host = json_member(line, "host");
 	trial->port = (uint16_t)port;
 	if (!trial->host.len || port < 1 || port > UINT16_MAX)
 		return error_invalid(err, "a line needs `policy`, or a `host` and a `port` from 1 to 65535");

@@ -177,25 +177,19 @@ static void write_changes(struct comparison *c, const struct proof *proof, bool 
 		add_line(&c->out, "\nThere may be more: ", proof->doubt);
 }
 
-static void add_member(struct buffer *out, const char *name, struct slice text)
-{
-	if (text.len && buffer_printf(out, ", \"%s\": ", name))
-		text_add_json(out, text);
-}
-
 static void add_json_excess(struct buffer *out, const struct excess *excess)
 {
 	static const char *const kinds[] = { "traffic", "setting", "sandbox" };
 	const struct conf_node *origin = origin_of(excess);
 	buffer_printf(out, "{\"kind\": \"%s\"", kinds[excess->kind]);
-	add_member(out, "words", slice_of_string(excess->words));
-	add_member(out, "also", slice_of_string(excess->also));
-	add_member(out, "setting", slice_of_string(excess->setting));
+	text_add_json_member(out, "words", slice_of_string(excess->words));
+	text_add_json_member(out, "also", slice_of_string(excess->also));
+	text_add_json_member(out, "setting", slice_of_string(excess->setting));
 	if (origin)
 		buffer_printf(out, ", \"line\": %u", origin->line);
 	if (excess->kind == EXCESS_TRAFFIC) {
-		add_member(out, "code", slice_of_string(excess->refused.code));
-		add_member(out, "reason", excess->refused.reason);
+		text_add_json_member(out, "code", slice_of_string(excess->refused.code));
+		text_add_json_member(out, "reason", excess->refused.reason);
 	}
 	if (excess->kind != EXCESS_SANDBOX && buffer_add_string(out, ", \"check\": "))
 		trial_write_input(&excess->trial, out);
@@ -216,7 +210,7 @@ static void write_json(struct comparison *c, const struct proof *gains, const st
 {
 	static const char *const results[] = { "undecided", "within", "exceeds" };
 	buffer_printf(&c->out, "{\"result\": \"%s\"", results[gains->result]);
-	add_member(&c->out, "summary", slice_of_string(gains->summary));
+	text_add_json_member(&c->out, "summary", slice_of_string(gains->summary));
 	if (c->is_diff) {
 		add_json_list(&c->out, "added", gains);
 		add_json_list(&c->out, "removed", losses);

@@ -3,10 +3,11 @@
 #include "audit/lineage_display.h"
 #include "cli/commands.h"
 #include "cli/table.h"
+#include "common/arena.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "conf/emit.h"
+#include "conf/json.h"
 
 #include <time.h>
 
@@ -354,7 +355,7 @@ int command_review(int argc, char **argv)
 	const struct action *action = argc > 1 ? NULL : actions;
 	struct reviewing r = { .arena = arena_with_limit(256 * MIB), .out = buffer_with_limit(256 * MIB) };
 	for (int i = 1; i < argc; i++)
-		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+		if (command_is_help(argv[i]))
 			return print_usage(stdout, EXIT_SUCCESS);
 	for (size_t i = 0; argc > 1 && i < COUNT_OF(actions); i++)
 		if (strcmp(argv[1], actions[i].name) == 0)

@@ -1,5 +1,6 @@
 #include "cli/run_options.h"
 
+#include "cli/commands.h"
 #include "cli/presets.h"
 #include "cli/run_remote.h"
 #include "common/units.h"
@@ -330,7 +331,7 @@ bool run_options_parse(struct run_options *options, char **argv, struct error *e
 	bool seen[COUNT_OF(table)] = { false };
 	char **arguments = argv + 1;
 	while (*arguments && **arguments == '-' && strcmp(*arguments, "--") != 0) {
-		options->help = strcmp(*arguments, "--help") == 0 || strcmp(*arguments, "-h") == 0;
+		options->help = command_is_help(*arguments);
 		if (options->help)
 			return true;
 		if (!take_option(options, &arguments, seen, err))

@@ -1,7 +1,7 @@
 #include "cli/run_remote.h"
 
 #include "cli/fence.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "proxy/control.h"
 #include "proxy/remote_address.h"
 
@@ -87,7 +87,7 @@ static bool furnish(struct run_options *options, const json_t *furnishings, stru
 		struct sandbox_file *file = arena_alloc(&options->arena, sizeof *file);
 		if (!file)
 			return error_memory(err);
-		*file = (struct sandbox_file){ request->files, control_text(item, "path"),
+		*file = (struct sandbox_file){ request->files, json_text_at(item, "path"),
 					       json_member(item, "content") };
 		request->files = file;
 	}

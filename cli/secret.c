@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "common/file.h"
 #include "common/text.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/source.h"
 #include "credstore/store.h"
 
@@ -88,7 +88,7 @@ static bool list_secrets(bool as_json, struct error *err)
 		if (!description)
 			return error_memory(err);
 		if (as_json)
-			secret_json_write(&out, description);
+			json_write(&out, description);
 		else
 			add_line(&out, description, (int)width);
 		buffer_add_byte(&out, '\n');
@@ -117,7 +117,7 @@ int command_secret(int argc, char **argv)
 	struct error err;
 	bool is_done;
 	prctl(PR_SET_DUMPABLE, 0);
-	if (strcmp(last, "--help") == 0 || strcmp(last, "-h") == 0) {
+	if (command_is_help(last)) {
 		fputs(secret_usage, stdout);
 		return EXIT_SUCCESS;
 	}

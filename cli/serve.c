@@ -91,7 +91,7 @@ int command_serve(int argc, char **argv)
 	const char *path = NULL;
 	bool only_checks = false;
 	for (int i = 1; i < argc; i++) {
-		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+		if (command_is_help(argv[i]))
 			return print_usage(stdout, EXIT_SUCCESS);
 		if (strcmp(argv[i], "--check") == 0)
 			only_checks = true;

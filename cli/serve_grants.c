@@ -89,7 +89,7 @@ static void answer_with_failure(const struct serve_lender *lender, int proxy)
 	size_t index;
 	const json_t *credential;
 	json_array_foreach (json_object_get(lender->provider, "credentials"), index, credential)
-		json_object_set_new(fields, control_text(credential, "field"),
+		json_object_set_new(fields, json_text_at(credential, "field"),
 				    json_pack("{ss}", "error", UNAVAILABLE));
 	json_auto_t *answer =
 		json_pack("{ss ss sO}", "provider", lender->name, "want", "fresh", "fields", fields);
@@ -101,7 +101,7 @@ void serve_grants_ask(const struct serve_grants *grants, int requests, int proxy
 	AUTO(secret_json_freep) json_t *request = channel_receive(requests, MSG_DONTWAIT);
 	for (const struct serve_lender *lender = grants->lenders; lender < grants->lenders + grants->count;
 	     lender++)
-		if (strcmp(lender->name, control_text(request, "provider")) == 0 &&
+		if (strcmp(lender->name, json_text_at(request, "provider")) == 0 &&
 		    !(lender->wallet &&
 		      channel_send(wallet_broker_socket(lender->wallet), json_incref(request), MSG_DONTWAIT)))
 			answer_with_failure(lender, proxy);
@@ -122,7 +122,7 @@ void serve_grants_answer(struct serve_lender *lender, int proxy)
 	json_object_foreach (json_object_get(answer, "fields"), name, field) {
 		if (!json_object_get(field, "error"))
 			continue;
-		report("the credential %s is unavailable: %s", lender->name, control_text(field, "error"));
+		report("the credential %s is unavailable: %s", lender->name, json_text_at(field, "error"));
 		json_object_set_new(field, "error", json_string(UNAVAILABLE));
 	}
 	pass_on(answer, proxy);

@@ -2,7 +2,7 @@
  * --from-file` would have stored. */
 #include "cli/secret.h"
 #include "cli/serve_grants.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/profile.h"
 #include "credstore/secret.h"
 #include "credstore/store.h"

@@ -2,7 +2,7 @@
 
 #include "cli/policy.h"
 #include "cli/presets.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/order.h"
 #include "policy/bundle.h"
 #include "proxy/control.h"

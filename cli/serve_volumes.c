@@ -1,6 +1,6 @@
 #include "cli/serve_volumes.h"
 
-#include "conf/emit.h"
+#include "conf/json.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -48,7 +48,7 @@ static bool print_table(table_row *rows, size_t count, struct error *err)
 
 static const char *number_cell(struct arena *arena, const json_t *object, const char *key)
 {
-	return arena_printf(arena, "%" JSON_INTEGER_FORMAT, control_number(object, key));
+	return arena_printf(arena, "%" JSON_INTEGER_FORMAT, json_number_at(object, key));
 }
 
 static bool is_quarantined(const json_t *sandbox)
@@ -58,21 +58,21 @@ static bool is_quarantined(const json_t *sandbox)
 
 static void describe_process(struct arena *arena, const json_t *sandbox, table_row cells)
 {
-	const struct passwd *user = getpwuid((uid_t)control_number(sandbox, "uid"));
-	json_int_t seconds = time(NULL) - control_number(sandbox, "started");
+	const struct passwd *user = getpwuid((uid_t)json_number_at(sandbox, "uid"));
+	json_int_t seconds = time(NULL) - json_number_at(sandbox, "started");
 	const table_row values = {
-		control_text(sandbox, "name"),
-		control_text(sandbox, "id"),
+		json_text_at(sandbox, "name"),
+		json_text_at(sandbox, "id"),
 		user ? arena_string(arena, slice_of_string(user->pw_name))
 		     : number_cell(arena, sandbox, "uid"),
 		number_cell(arena, sandbox, "pid"),
-		is_quarantined(sandbox) ? "quarantined" : control_text(sandbox, "state"),
+		is_quarantined(sandbox) ? "quarantined" : json_text_at(sandbox, "state"),
 		seconds < 60
 			? arena_printf(arena, "%ds", (int)seconds)
 			: arena_printf(arena, "%s", units_format_duration((uint64_t)seconds * 1000000).text),
 		number_cell(arena, sandbox, "connections"),
 		number_cell(arena, sandbox, "denied"),
-		control_text(sandbox, "command"),
+		json_text_at(sandbox, "command"),
 	};
 	memcpy(cells, values, sizeof values);
 }
@@ -80,15 +80,15 @@ static void describe_process(struct arena *arena, const json_t *sandbox, table_r
 static void describe_policy(struct arena *arena, const json_t *sandbox, table_row cells)
 {
 	const json_t *policy = json_object_get(sandbox, "policy");
-	time_t loaded = control_number(policy, "loaded");
+	time_t loaded = json_number_at(policy, "loaded");
 	char when[32] = "";
 	struct tm parts;
 	if (gmtime_r(&loaded, &parts))
 		strftime(when, sizeof when, "%Y-%m-%dT%H:%M:%SZ", &parts);
 	const table_row values = {
-		control_text(sandbox, "name"),
+		json_text_at(sandbox, "name"),
 		number_cell(arena, policy, "revision"),
-		arena_printf(arena, "%.*s", SHORT_HASH, control_text(policy, "hash")),
+		arena_printf(arena, "%.*s", SHORT_HASH, json_text_at(policy, "hash")),
 		arena_printf(arena, "%s", when),
 		arena_printf(arena, "%.1fms", json_number_value(json_object_get(policy, "load_ms"))),
 		number_cell(arena, policy, "rules"),
@@ -134,18 +134,18 @@ static bool list_policies(struct steering *steering, struct error *err)
 
 static void describe_event(struct arena *arena, const json_t *event, table_row cells)
 {
-	time_t second = control_number(event, "time_us") / 1000000;
+	time_t second = json_number_at(event, "time_us") / 1000000;
 	char when[16] = "";
 	struct tm parts;
 	if (localtime_r(&second, &parts))
 		strftime(when, sizeof when, "%T", &parts);
 	const table_row values = {
 		arena_printf(arena, "%s", when),
-		control_text(event, "kind"),
+		json_text_at(event, "kind"),
 		number_cell(arena, event, "weight"),
-		control_number(event, "pid") ? number_cell(arena, event, "pid") : "-",
-		*control_text(event, "program") ? control_text(event, "program") : "-",
-		control_text(event, "what"),
+		json_number_at(event, "pid") ? number_cell(arena, event, "pid") : "-",
+		*json_text_at(event, "program") ? json_text_at(event, "program") : "-",
+		json_text_at(event, "what"),
 	};
 	memcpy(cells, values, sizeof values);
 }
@@ -168,7 +168,7 @@ static bool print_events(struct arena *arena, const json_t *sentinel, struct err
 	const char *name;
 	json_t *kind;
 	json_object_foreach (json_object_get(sentinel, "kinds"), name, kind)
-		if (control_number(kind, "dropped"))
+		if (json_number_at(kind, "dropped"))
 			printf(" Too fast to list: %s of kind %s.", number_cell(arena, kind, "dropped"),
 			       name);
 	puts("");
@@ -234,7 +234,7 @@ static bool set_policy(struct steering *steering, struct error *err)
 		return error_memory(err);
 	/* A container's programs are found in its own root. */
 	const json_t *sandbox = proxies_find(&steering->proxies, steering->operands[0], err);
-	AUTO(fd_closep) int root = sandbox ? berth_borrow_root((pid_t)control_number(sandbox, "pid")) : -1;
+	AUTO(fd_closep) int root = sandbox ? berth_borrow_root((pid_t)json_number_at(sandbox, "pid")) : -1;
 	if (root >= 0)
 		policy_bundle_set_root(bundle, rootfs_follow, root);
 	if (!policy_bundle_add_file(bundle, steering->operands[1], err) ||
@@ -245,7 +245,7 @@ static bool set_policy(struct steering *steering, struct error *err)
 	json_auto_t *answer = ask(steering, steering->operands[0], request, err);
 	const json_t *policy = json_object_get(json_object_get(answer, "sandbox"), "policy");
 	if (answer && !steering->is_json)
-		printf("revision %" JSON_INTEGER_FORMAT " is in force\n", control_number(policy, "revision"));
+		printf("revision %" JSON_INTEGER_FORMAT " is in force\n", json_number_at(policy, "revision"));
 	return answer;
 }
 
@@ -264,7 +264,7 @@ static int steer(const struct steering_command *command, int argc, char **argv)
 {
 	struct steering steering = { .operands = argv, .arena = arena_with_limit(256 * MIB) };
 	for (int i = 1; i < argc; i++) {
-		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+		if (command_is_help(argv[i]))
 			return print_usage(command, stdout, EXIT_SUCCESS);
 		if (strcmp(argv[i], "--json") == 0)
 			steering.is_json = true;

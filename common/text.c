@@ -119,3 +119,9 @@ struct slice text_last_characters(struct slice text, size_t count)
 	}
 	return slice_after(text, start);
 }
+
+void text_add_json_member(struct buffer *out, const char *name, struct slice value)
+{
+	if (value.len && buffer_printf(out, ", \"%s\": ", name))
+		text_add_json(out, value);
+}

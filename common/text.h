@@ -12,6 +12,9 @@ bool text_is_utf8(struct slice bytes);
  * escaped, so the result is safe to `cat`. */
 void text_add_json(struct buffer *out, struct slice bytes);
 
+/* `, "name": "value"`, unless the value is empty. */
+void text_add_json_member(struct buffer *out, const char *name, struct slice value);
+
 /* For a terminal: control characters, direction overrides and invalid UTF-8 become \xNN. */
 void text_add_printable(struct buffer *out, struct slice bytes);
 

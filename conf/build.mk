@@ -18,3 +18,4 @@ conf/shipped.c: conf/embed conf/build.mk $(SHIPPED_FILES)
 	$(AM_V_GEN)$(MKDIR_P) conf && (cd $(srcdir) && conf/embed $(SHIPPED_FILES)) >$@.new && mv $@.new $@
 check_PROGRAMS += tests/unit/test_conf
 libpostern_a_SOURCES += conf/emit.c conf/emit.h
+libpostern_a_SOURCES += conf/json.c conf/json.h

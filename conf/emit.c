@@ -2,13 +2,6 @@
 
 #include "common/text.h"
 
-json_t *json_printable(struct slice bytes)
-{
-	AUTO(buffer_free) struct buffer printable = buffer_with_limit(CONF_MAX_TEXT);
-	text_add_printable(&printable, bytes);
-	return json_string(buffer_string(&printable));
-}
-
 static json_t *scalar_to_json(const struct conf_node *node)
 {
 	uint64_t number;

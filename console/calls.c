@@ -11,7 +11,7 @@ enum { HISTORY_LENGTH = 300 };
 
 static const char *optional_text(const json_t *request, const char *key)
 {
-	return *control_text(request, key) ? control_text(request, key) : NULL;
+	return *json_text_at(request, key) ? json_text_at(request, key) : NULL;
 }
 
 static json_t *list_sandboxes(struct calls *calls, struct error *err)
@@ -60,12 +60,12 @@ static json_t *overview(struct calls *calls, UNUSED json_t *request, struct erro
 
 static json_t *show(struct calls *calls, json_t *request, struct error *err)
 {
-	return review_show(calls->review, control_text(request, "id"), err);
+	return review_show(calls->review, json_text_at(request, "id"), err);
 }
 
 static json_t *why(struct calls *calls, json_t *request, struct error *err)
 {
-	return why_find(calls->daemon, calls->log, control_text(request, "id"), err);
+	return why_find(calls->daemon, calls->log, json_text_at(request, "id"), err);
 }
 
 static json_t *history(struct calls *calls, UNUSED json_t *request, struct error *err)
@@ -91,27 +91,27 @@ static json_t *approve(struct calls *calls, json_t *request, struct error *err)
 
 static json_t *reject(struct calls *calls, json_t *request, struct error *err)
 {
-	return review_reject(calls->review, control_text(request, "id"), optional_text(request, "reason"),
+	return review_reject(calls->review, json_text_at(request, "id"), optional_text(request, "reason"),
 			     err);
 }
 
 static json_t *mute(struct calls *calls, json_t *request, struct error *err)
 {
-	return review_mute(calls->review, control_text(request, "id"), optional_text(request, "reason"), err);
+	return review_mute(calls->review, json_text_at(request, "id"), optional_text(request, "reason"), err);
 }
 
 static json_t *undo(struct calls *calls, json_t *request, struct error *err)
 {
-	return review_undo(calls->review, control_text(request, "id"), err);
+	return review_undo(calls->review, json_text_at(request, "id"), err);
 }
 
 static json_t *steer(struct calls *calls, json_t *request, struct error *err)
 {
 	AUTO(proxies_free) struct proxies proxies = { 0 };
 	const json_t *sandbox = proxies_list(&proxies, calls->daemon, err)
-					? proxies_find(&proxies, control_text(request, "id"), err)
+					? proxies_find(&proxies, json_text_at(request, "id"), err)
 					: NULL;
-	return sandbox ? proxies_ask(sandbox, json_pack("{ss}", "type", control_text(request, "call")), err)
+	return sandbox ? proxies_ask(sandbox, json_pack("{ss}", "type", json_text_at(request, "call")), err)
 		       : NULL;
 }
 
@@ -124,24 +124,19 @@ static const struct call {
 	{ "freeze", steer },      { "resume", steer },  { "stop", steer }, { "events", steer },
 };
 
-static int add_piece(const char *piece, size_t len, void *answer)
-{
-	return buffer_add(answer, slice_of(piece, len)) ? 0 : -1;
-}
-
 static bool run_known(struct calls *calls, const struct call *call, json_t *request, struct buffer *answer,
 		      struct error *err)
 {
 	if (!calls->review && !(calls->review = review_new(calls->daemon)))
 		return error_memory(err);
 	json_auto_t *result = call->run(calls, request, err);
-	return result && (json_dump_callback(result, add_piece, answer, JSON_COMPACT) == 0 ||
-			  error_limit(err, "the answer is too large, or is not text"));
+	return result &&
+	       (json_write(answer, result) || error_limit(err, "the answer is too large, or is not text"));
 }
 
 static bool add_result(struct calls *calls, json_t *request, struct buffer *answer, struct error *err)
 {
-	const char *name = control_text(request, "call");
+	const char *name = json_text_at(request, "call");
 	if (strcmp(name, "watch") == 0) {
 		feed_free(calls->feed);
 		calls->feed = feed_open(calls->log, request, err);

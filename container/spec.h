@@ -4,7 +4,7 @@
 
 #include "common/buffer.h"
 #include "common/error.h"
-#include "conf/emit.h"
+#include "conf/json.h"
 
 #define SPEC_MAX_SIZE (16 * MIB)
 

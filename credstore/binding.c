@@ -1,6 +1,6 @@
 #include "credstore/binding.h"
 
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "inspect/target.h"
 #include "policy/glob.h"
 

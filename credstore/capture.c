@@ -1,6 +1,6 @@
 #include "credstore/capture.h"
 
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/encoding.h"
 #include "credstore/keyring_private.h"
 #include "inspect/json_tree.h"
@@ -85,7 +85,7 @@ static bool capture_reply(struct credential_use *use, struct slice reply, struct
 	if (json) {
 		if (!capture_json(use, json, err))
 			return false;
-		secret_json_write(out, json);
+		json_write(out, json);
 		return true;
 	}
 	/* How every name in token_fields ends */

@@ -1,5 +1,5 @@
 /* Placeholders in the query and in bodies. */
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/fill.h"
 #include "inspect/content_coding.h"
 #include "inspect/json_tree.h"
@@ -189,7 +189,7 @@ static bool fill_members(struct fill *fill)
 			return fill_out_of_memory(fill);
 	}
 	buffer_clear(&filled);
-	secret_json_write(&filled, object);
+	json_write(&filled, object);
 	return fill_keep(fill, &filled, &fill->body);
 }
 

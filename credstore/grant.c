@@ -1,6 +1,6 @@
 #include "credstore/grant.h"
 
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/encoding.h"
 #include "credstore/sigv4.h"
 #include "credstore/web.h"
@@ -84,7 +84,7 @@ static bool add_assertion(struct grant *grant, struct error *err)
 		"aud", grant->call.url, "iat", now, "exp", now + ASSERTION_LIFETIME);
 	if (!claims)
 		return error_invalid(err, "client_email is missing");
-	secret_json_write(&text, claims);
+	json_write(&text, claims);
 	encoding_add_base64url(&jwt, SLICE("{\"alg\":\"RS256\",\"typ\":\"JWT\"}"));
 	buffer_add_byte(&jwt, '.');
 	encoding_add_base64url(&jwt, buffer_slice(&text));

@@ -1,7 +1,7 @@
 #include "credstore/order.h"
 
+#include "conf/json.h"
 #include "credstore/binding.h"
-#include "credstore/channel.h"
 #include "credstore/keyring.h"
 
 json_t *order_new(void)

@@ -1,9 +1,9 @@
 #include "credstore/profile.h"
 
 #include "common/file.h"
+#include "conf/json.h"
 #include "conf/registry.h"
 #include "conf/shipped.h"
-#include "credstore/channel.h"
 
 enum { DEFAULT_REFRESH_BEFORE = 300, DEFAULT_MAX_LIFETIME = 3600, MAX_DURATION = 366 * 86400 };
 
@@ -181,8 +181,8 @@ static bool settle_profile(struct profile *profile, struct error *err)
 	return true;
 }
 
-const struct profile *profile_parse(struct slice text, const char *source, struct arena *arena,
-				    struct error *err)
+static const struct profile *profile_parse(struct slice text, const char *source, struct arena *arena,
+					   struct error *err)
 {
 	struct profile *profile = arena_array(arena, 1, sizeof *profile);
 	if (!profile || !arena_copy(arena, text, &profile->text)) {

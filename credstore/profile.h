@@ -68,8 +68,6 @@ struct profile {
 #define PROFILE_PLAIN_FIELD "value"
 
 /* A profile lives in the arena. These give NULL on failure. */
-const struct profile *profile_parse(struct slice text, const char *source, struct arena *arena,
-				    struct error *err);
 
 /* A file if profile_names_file, else the id of a shipped profile. */
 const struct profile *profile_load(const char *name, struct arena *arena, struct error *err);

@@ -3,7 +3,7 @@
 #include "credstore/store.h"
 
 #include "common/file.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/prompt.h"
 #include "credstore/secret.h"
 
@@ -249,7 +249,7 @@ static bool seal(struct store *store, const json_t *entries, struct buffer *file
 	if (RAND_bytes(header.nonce, sizeof header.nonce) != 1)
 		return error_memory(err);
 	buffer_add(file, slice_of(&header, sizeof header));
-	secret_json_write(file, entries);
+	json_write(file, entries);
 	uint8_t *tag = buffer_reserve(file, TAG_SIZE);
 	if (!tag)
 		return error_limit(err, "the store would be larger than %zu bytes", MAX_STORE);

@@ -84,11 +84,6 @@ static int64_t wall_clock_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static int64_t number_of(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
 static json_t *part_of_entry(const struct supply *supply, const char *group, const char *name)
 {
 	return json_object_get(json_object_get(supply->entry, group), name);
@@ -135,14 +130,14 @@ static json_t *read_source(struct supply *supply, const char *field, struct erro
 	json_t *source = part_of_entry(supply, "fields", field),
 	       *reading = json_object_get(supply->readings, field);
 	if (!reading || !json_equal(json_object_get(reading, "source"), source) ||
-	    channel_now_ms() >= number_of(reading, "until")) {
+	    channel_now_ms() >= json_number_at(reading, "until")) {
 		reading = take_reading(source);
 		if (json_object_set_new(supply->readings, field, reading) != 0) {
 			error_memory(err);
 			return NULL;
 		}
 	}
-	limit_lifetime(supply, number_of(reading, "until") - channel_now_ms());
+	limit_lifetime(supply, json_number_at(reading, "until") - channel_now_ms());
 	if (json_object_get(reading, "error"))
 		error_invalid(err, "%.*s", SLICE_ARGS(json_member(reading, "error")));
 	return json_object_get(reading, "value");
@@ -285,7 +280,7 @@ static bool is_minted_until(const struct supply *supply, const struct profile_cr
 			    const char *moment)
 {
 	return wall_clock_ms() <
-	       number_of(part_of_entry(supply, "minted", (const char *)credential->name.at), moment);
+	       json_number_at(part_of_entry(supply, "minted", (const char *)credential->name.at), moment);
 }
 
 /* Under a lock that other sandboxes share, as a refresh token may work only once. Tokens are then read back
@@ -328,9 +323,9 @@ static void answer_minted(struct supply *supply, const struct profile_credential
 		has_failed ? NULL : part_of_entry(supply, "minted", (const char *)credential->name.at);
 	const json_t *tokens = json_object_get(minted, "tokens");
 	if (minted)
-		limit_lifetime(supply, number_of(minted, is_minted_until(supply, credential, "renew_at")
-								 ? "renew_at"
-								 : "expires_at") -
+		limit_lifetime(supply, json_number_at(minted, is_minted_until(supply, credential, "renew_at")
+								      ? "renew_at"
+								      : "expires_at") -
 					       wall_clock_ms());
 	answer(fields, credential->name, json_object_get(tokens, "token"), has_failed ? &err : NULL);
 	CONF_EACH (const struct profile_output, output, credential->refresh.additional_outputs)

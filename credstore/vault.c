@@ -1,6 +1,6 @@
 /* Vault's KV version 2 engine, with a token, an AppRole or a Kubernetes service account. */
 #include "common/file.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/encoding.h"
 #include "credstore/secret.h"
 #include "credstore/source.h"
@@ -39,7 +39,7 @@ static bool log_in(const json_t *source, const char *path, json_t *proof, struct
 		   struct arena *arena, struct error *err)
 {
 	AUTO(buffer_free) struct buffer body = buffer_for_secrets(4 * SECRET_MAX_SIZE);
-	secret_json_write(&body, proof);
+	json_write(&body, proof);
 	secret_json_free(proof);
 	AUTO(web_call_free) struct web_call call = { .body = buffer_slice(&body) };
 	if (body.failed)

@@ -1,9 +1,9 @@
 #include "credstore/wallet.h"
 
+#include "conf/json.h"
 #include "conf/shipped.h"
 #include "credstore/binding.h"
 #include "credstore/broker.h"
-#include "credstore/channel.h"
 #include "credstore/order.h"
 #include "credstore/secret.h"
 #include "credstore/store.h"

@@ -2,7 +2,7 @@
 
 #include "common/ip.h"
 #include "common/library.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "inspect/target.h"
 
 #include <pthread.h>

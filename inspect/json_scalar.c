@@ -156,3 +156,14 @@ int json_scalar_compare_loosely(struct slice escaped, struct slice other, bool o
 			return (a > b) - (a < b);
 	}
 }
+
+struct slice json_scalar_decode_into(uint8_t *space, struct slice escaped)
+{
+	size_t len = 0;
+	for (uint8_t room[4]; escaped.len;) {
+		struct slice piece = json_scalar_decode(&escaped, room);
+		memcpy(space + len, piece.at, piece.len);
+		len += piece.len;
+	}
+	return slice_of(space, len);
+}

@@ -18,5 +18,8 @@ size_t json_scalar_plain_len(struct slice text);
  */
 struct slice json_scalar_decode(struct slice *escaped, uint8_t room[static 4]);
 
+/* Decodes all of it into `space`, which is at least as long. */
+struct slice json_scalar_decode_into(uint8_t *space, struct slice escaped);
+
 /* Orders two strings as the most lenient server sees them: decoded, without case, and only up to a NUL. */
 int json_scalar_compare_loosely(struct slice escaped, struct slice other, bool other_is_escaped);

@@ -122,16 +122,10 @@ bool json_view_text(struct json_view value, struct arena *arena, struct slice *t
 	struct slice escaped = *text = is_string ? between_quotes(value) : value.raw;
 	if (!is_string || !slice_has_byte(escaped, '\\'))
 		return true;
-	uint8_t *decoded = arena_alloc(arena, escaped.len), room[4];
+	uint8_t *decoded = arena_alloc(arena, escaped.len);
 	if (!decoded)
 		return false;
-	size_t len = 0;
-	while (escaped.len) {
-		struct slice piece = json_scalar_decode(&escaped, room);
-		memcpy(decoded + len, piece.at, piece.len);
-		len += piece.len;
-	}
-	*text = slice_of(decoded, len);
+	*text = json_scalar_decode_into(decoded, escaped);
 	return true;
 }
 

@@ -154,16 +154,10 @@ static struct slice well_escaped_part(struct slice escaped)
 struct slice model_prompt_text(const struct model_prompt *prompt, struct arena *arena)
 {
 	struct slice escaped = well_escaped_part(buffer_slice(&prompt->found));
-	uint8_t *text = escaped.len ? arena_alloc(arena, escaped.len) : NULL, room[4];
+	uint8_t *text = escaped.len ? arena_alloc(arena, escaped.len) : NULL;
 	if (!text)
 		return SLICE_EMPTY;
-	size_t len = 0;
-	while (escaped.len) {
-		struct slice piece = json_scalar_decode(&escaped, room);
-		memcpy(text + len, piece.at, piece.len);
-		len += piece.len;
-	}
-	return text_first_characters(slice_of(text, len), MODEL_TEXT_CHARACTERS);
+	return text_first_characters(json_scalar_decode_into(text, escaped), MODEL_TEXT_CHARACTERS);
 }
 
 void model_prompt_free(struct model_prompt *prompt)

@@ -2,7 +2,7 @@
  * the language. All its texts are printable, and the workload's own never act as globs. */
 #pragma once
 
-#include "conf/emit.h"
+#include "conf/json.h"
 #include "policy/policy.h"
 
 /* A longer body is not read for its tool or operation. */

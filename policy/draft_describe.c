@@ -1,5 +1,6 @@
 /* An entry as a reviewer reads it. */
 #include "common/text.h"
+#include "conf/emit.h"
 #include "inspect/http_message.h"
 #include "policy/draft.h"
 #include "policy/model.h"

@@ -123,9 +123,9 @@ struct policy_request {
 	bool is_unlisted, is_asked;
 
 	/* Not zero: nothing is decided yet. Read the body and call policy_judge_body. Stop reading once
-	 * it is longer than this, and pass what there is: it is then denied, unless `body_optional`. */
+	 * it is longer than this, and pass what there is: it is then denied, unless only `fail_open`
+	 * middlewares want it. */
 	size_t body_limit;
-	bool body_optional; /* only `fail_open` middlewares want it; a longer one goes on unchanged */
 
 	struct slice log_path; /* always set, without the query: canonical if there is such a form */
 

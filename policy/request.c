@@ -6,7 +6,9 @@
 
 enum { STATUS_BAD_REQUEST = 400, STATUS_FORBIDDEN = 403 };
 
-bool request_reject(struct policy_request *request, struct arena *arena, const char *code, const char *cause)
+/* Denies a request that cannot be read safely, whatever the enforcement. Returns false. */
+static bool request_reject(struct policy_request *request, struct arena *arena, const char *code,
+			   const char *cause)
 {
 	request->is_malformed = true;
 	decision_deny(&request->decision, arena, code, "%s", cause);
@@ -193,21 +195,17 @@ static void judge_for_middlewares(struct policy_request *request, struct arena *
 {
 	const struct policy_connection *connection = request->scope->connection;
 	const char *unreadable = unreadable_body(request->scope->message);
-	bool reads = false, insists = false;
+	bool reads = false;
 	request->scope->holdable = request;
 	judge_rules(request, SLICE_EMPTY, arena);
 	request->scope->holdable = NULL;
 	if (!request->decision.verdict || !connection->middleware_count)
 		return;
 	run_middlewares(request, SLICE_EMPTY, unreadable, arena);
-	for (size_t i = 0; i < connection->middleware_count; i++) {
+	for (size_t i = 0; i < connection->middleware_count; i++)
 		reads |= connection->middlewares[i]->is_redactor;
-		insists |= connection->middlewares[i]->on_error != ON_ERROR_FAIL_OPEN;
-	}
-	if (request->decision.verdict && reads && !unreadable) {
-		request->body_optional = !insists;
+	if (request->decision.verdict && reads && !unreadable)
 		await_body(request, REDACT_MAX_TEXT);
-	}
 }
 
 static bool read_head(struct policy_request *request, struct arena *arena)

@@ -88,8 +88,6 @@ void scope_judge_operations(const struct policy_scope *scope, const struct graph
 void scope_judge_graphql(struct policy_request *request, struct slice body, struct arena *arena);
 void scope_judge_rpc(struct policy_request *request, struct slice body, struct arena *arena);
 
-/* Denies a request that cannot be read safely, whatever the enforcement. Returns false. */
-bool request_reject(struct policy_request *request, struct arena *arena, const char *code, const char *cause);
 /* The same for a parser's failure, which may be for want of memory. */
 bool request_unreadable(struct policy_request *request, struct arena *arena, const char *code,
 			const struct error *err);

@@ -126,12 +126,6 @@ void trial_run(const struct policy *policy, const struct trial *trial, bool expl
 	trial_run_on(&connection, trial, explains, arena, result);
 }
 
-static void add_member(struct buffer *out, const char *name, struct slice value)
-{
-	if (value.len && buffer_printf(out, ", \"%s\": ", name))
-		text_add_json(out, value);
-}
-
 static void add_line(struct buffer *out, const char *name, const struct conf_node *node)
 {
 	if (node && node->line)
@@ -142,16 +136,16 @@ void trial_write_json(const struct trial_result *result, struct buffer *out)
 {
 	const struct policy_decision *decision = &result->decision;
 	buffer_printf(out, "{\"decision\": \"%s\"", policy_verdict_name(decision->verdict));
-	add_member(out, "reason", decision->reason);
-	add_member(out, "code", slice_of_string(decision->code));
-	add_member(out, "layer", slice_of_string(decision->layer));
-	add_member(out, "policy", decision->entry);
+	text_add_json_member(out, "reason", decision->reason);
+	text_add_json_member(out, "code", slice_of_string(decision->code));
+	text_add_json_member(out, "layer", slice_of_string(decision->layer));
+	text_add_json_member(out, "policy", decision->entry);
 	add_line(out, "line", decision->origin);
 	add_line(out, "nearest_line", result->nearest_rule);
 	if (decision->verdict)
-		add_member(out, "target", result->upstream_target);
+		text_add_json_member(out, "target", result->upstream_target);
 	if (decision->verdict && result->body_replaced)
-		add_member(out, "body", result->body);
+		text_add_json_member(out, "body", result->body);
 	buffer_add_string(out, "}\n");
 }
 
@@ -177,7 +171,7 @@ static void write_request(const struct trial *trial, struct buffer *out)
 {
 	buffer_add_string(out, ", \"request\": {\"method\": ");
 	text_add_json(out, trial->method);
-	add_member(out, "target", trial->target);
+	text_add_json_member(out, "target", trial->target);
 	for (size_t i = 0; i < trial->headers.count; i++) {
 		buffer_add_string(out, i ? ", " : ", \"headers\": {");
 		text_add_json(out, trial->headers.items[i].name);
@@ -185,7 +179,7 @@ static void write_request(const struct trial *trial, struct buffer *out)
 		text_add_json(out, trial->headers.items[i].value);
 	}
 	buffer_add_string(out, trial->headers.count ? "}" : "");
-	add_member(out, "body", trial->body);
+	text_add_json_member(out, "body", trial->body);
 	buffer_add_byte(out, '}');
 }
 
@@ -202,6 +196,6 @@ void trial_write_input(const struct trial *trial, struct buffer *out)
 	buffer_add_string(out, trial->address_count ? "]" : "");
 	if (trial->has_request)
 		write_request(trial, out);
-	add_member(out, "message", trial->message);
+	text_add_json_member(out, "message", trial->message);
 	buffer_add_string(out, trial->has_bytes ? ", \"bytes\": true}" : "}");
 }

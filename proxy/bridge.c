@@ -1,7 +1,7 @@
 #include "proxy/bridge.h"
 
 #include "common/wire.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "proxy/control.h"
 
 #include <errno.h>
@@ -60,7 +60,7 @@ void bridge_send(struct bridge *bridge, const json_t *message)
 	AUTO(buffer_free) struct buffer text = buffer_with_limit(MOST_UNSENT);
 	if (!bridge->stream)
 		return;
-	secret_json_write(&text, message);
+	json_write(&text, message);
 	wire_add_number(&bridge->output, (uint32_t)buffer_len(&text), RECORD_HEADER_SIZE);
 	buffer_add(&bridge->output, buffer_slice(&text));
 	bridge->output.failed |= text.failed;

@@ -148,12 +148,12 @@ const json_t *proxy_client_furnishings(const struct proxy_client *client)
 
 const char *proxy_client_address(const struct proxy_client *client)
 {
-	return control_text(client->welcome, "address");
+	return json_text_at(client->welcome, "address");
 }
 
 uint16_t proxy_client_canary(const struct proxy_client *client)
 {
-	return (uint16_t)control_number(client->welcome, "canary");
+	return (uint16_t)json_number_at(client->welcome, "canary");
 }
 
 bool proxy_client_requires_sentinel(const struct proxy_client *client)
@@ -212,7 +212,7 @@ bool proxy_client_open(struct proxy_client *client, const struct sandbox_order *
 		return false;
 	dialer_succeed(client->dialer);
 	*grant = (struct sandbox_grant){
-		.ca_pem = slice_of_string(control_text(client->grant, "ca")),
+		.ca_pem = slice_of_string(json_text_at(client->grant, "ca")),
 		.environment = json_object_get(client->grant, "environment"),
 		.handoff_socket = fd_move(&supervisor_end),
 	};
@@ -227,7 +227,7 @@ int proxy_client_fd(const struct proxy_client *client)
 static enum proxy_wish standing_wish(const struct proxy_client *client)
 {
 	return client->must_stop                         ? PROXY_STOP
-	       : control_number(client->order, "frozen") ? PROXY_FREEZE
+	       : json_number_at(client->order, "frozen") ? PROXY_FREEZE
 							 : PROXY_RUN;
 }
 
@@ -309,7 +309,7 @@ static bool reopen(struct proxy_client *client, struct error *err)
 	if (!grant)
 		return false;
 	/* The id derives from the same key as the CA and the placeholders. */
-	return strcmp(control_text(grant, "id"), control_text(client->grant, "id")) == 0 ||
+	return strcmp(json_text_at(grant, "id"), json_text_at(client->grant, "id")) == 0 ||
 	       error_invalid(err, "the proxy has a new key, so the sandbox would not trust it");
 }
 
@@ -336,9 +336,9 @@ static void pass_on_finding(const struct proxy_client *client, json_t *finding)
 {
 	if (!finding)
 		return;
-	report("finding %s: %s", control_text(finding, "id"), control_text(finding, "reason"));
+	report("finding %s: %s", json_text_at(finding, "id"), json_text_at(finding, "reason"));
 	if (json_object_get(finding, "advice"))
-		report("%s", control_text(finding, "advice"));
+		report("%s", json_text_at(finding, "advice"));
 	if (client->hear_finding)
 		client->hear_finding(client->listener, finding);
 }
@@ -353,7 +353,7 @@ static bool note_state(struct proxy_client *client, json_t *message)
 	if (!control_is(message, "state"))
 		return false;
 	struct error err;
-	bool has_new_rules = control_number(message, "revision") != control_number(client->order, "revision");
+	bool has_new_rules = json_number_at(message, "revision") != json_number_at(client->order, "revision");
 	for (size_t i = 0; i < COUNT_OF(kept); i++)
 		if (json_object_get(message, kept[i]))
 			json_object_set(client->order, kept[i], json_object_get(message, kept[i]));
@@ -377,8 +377,8 @@ enum proxy_wish proxy_client_attend(struct proxy_client *client)
 	if (client->dialer && control_is(message, "moving"))
 		return move_on(client);
 	/* A proxy that has drained leaves its summary so far. */
-	file_write_all(STDERR_FILENO, slice_of_string(control_text(message, "summary")));
-	return lose_proxy(client, client->dialer ? control_text(message, "cause") : "");
+	file_write_all(STDERR_FILENO, slice_of_string(json_text_at(message, "summary")));
+	return lose_proxy(client, client->dialer ? json_text_at(message, "cause") : "");
 }
 
 void proxy_client_confirm(struct proxy_client *client)
@@ -422,8 +422,8 @@ bool proxy_client_close(struct proxy_client *client, struct error *err)
 	}
 	if (!answer)
 		return false;
-	file_write_all(STDERR_FILENO, slice_of_string(control_text(answer, "summary")));
-	const char *cause = control_text(answer, "cause");
+	file_write_all(STDERR_FILENO, slice_of_string(json_text_at(answer, "summary")));
+	const char *cause = json_text_at(answer, "cause");
 	return !*cause || error_invalid(err, "%s", cause);
 }
 

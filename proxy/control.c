@@ -1,7 +1,7 @@
 #include "proxy/control.h"
 
 #include "common/file.h"
-#include "conf/emit.h"
+#include "conf/json.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,16 +17,10 @@
 /* A value costs far more memory and time than its few bytes of text. */
 enum { MOST_VALUES = 1 << 19 };
 
-static int add_text(const char *text, size_t len, void *buffer)
-{
-	return buffer_add(buffer, slice_of(text, len)) ? 0 : -1;
-}
-
 bool control_send(int socket, json_t *message, const struct packet_fds *fds, struct error *err)
 {
 	AUTO(buffer_free) struct buffer text = buffer_for_secrets(MAX_MESSAGE);
-	bool is_written = message && buffer_add(&text, PROTOCOL) &&
-			  json_dump_callback(message, add_text, &text, JSON_COMPACT) == 0;
+	bool is_written = message && buffer_add(&text, PROTOCOL) && json_write(&text, message);
 	json_decref(message);
 	if (!is_written)
 		return error_invalid(err, "a control message is too large, or holds text that is not UTF-8");
@@ -107,7 +101,7 @@ json_t *control_await(int socket, struct packet_fds *fds, struct error *err)
 	} else if (!answer) {
 		error_prefix(err, "the proxy is lost");
 	} else if (control_is(answer, "error")) {
-		error_invalid(err, "%s", control_text(answer, "cause"));
+		error_invalid(err, "%s", json_text_at(answer, "cause"));
 		json_decref(MOVE(answer));
 	}
 	return answer;

@@ -26,8 +26,7 @@
 
 #include "common/error.h"
 #include "common/packet.h"
-
-#include <jansson.h>
+#include "conf/json.h"
 
 /* Takes `message`; NULL, from a failed json_pack, is an error. `fds` may be NULL, and stay the caller's. */
 MUST_CHECK bool control_send(int socket, json_t *message, const struct packet_fds *fds, struct error *err);
@@ -46,20 +45,9 @@ json_t *control_printable(const char *text);
 
 json_t *control_error(const struct error *err);
 
-static inline const char *control_text(const json_t *message, const char *key)
-{
-	const char *text = json_string_value(json_object_get(message, key));
-	return text ? text : "";
-}
-
 static inline bool control_is(const json_t *message, const char *type)
 {
-	return strcmp(control_text(message, "type"), type) == 0;
-}
-
-static inline json_int_t control_number(const json_t *message, const char *key)
-{
-	return json_integer_value(json_object_get(message, key));
+	return json_says(message, "type", type);
 }
 
 enum { CONTROL_LONGEST_NAME = 63 };

@@ -1,5 +1,6 @@
 /* http://policy.local, where an agent reads its policy and denials, proposes a rule and waits. Nothing here
  * can approve one. */
+#include "conf/emit.h"
 #include "inspect/json_tree.h"
 #include "inspect/target.h"
 #include "proxy/exchange.h"

@@ -1,7 +1,7 @@
 #include "proxy/forwarder.h"
 
 #include "common/wire.h"
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "proxy/bridge.h"
 #include "proxy/control.h"
 #include "proxy/relay.h"

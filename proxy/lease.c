@@ -294,10 +294,10 @@ static bool is_short_text(const char *text)
 
 static bool check_order(const struct peer *launcher, json_t *order, struct error *err)
 {
-	const char *name = control_text(order, "name"), *key;
+	const char *name = json_text_at(order, "name"), *key;
 	json_t *labels = json_object_get(order, "labels"), *value;
-	if (!is_short_text(name) || !is_short_text(control_text(order, "command")) ||
-	    !is_short_text(control_text(order, "seed")) || (labels && !json_is_object(labels)))
+	if (!is_short_text(name) || !is_short_text(json_text_at(order, "command")) ||
+	    !is_short_text(json_text_at(order, "seed")) || (labels && !json_is_object(labels)))
 		return error_invalid(err, "the order for a sandbox is malformed");
 	if (json_object_size(labels) > MOST_LABELS)
 		return error_limit(err, "a sandbox can have at most %d labels", MOST_LABELS);
@@ -343,9 +343,9 @@ static json_t *make_details(const struct lease *lease, json_t *order)
 	if (lease->remote &&
 	    json_object_set_new(labels, "workload", json_string(remote_client_workload(lease->remote))) != 0)
 		json_decref(MOVE(labels));
-	return json_pack("{ss sI sI so}", "command", control_text(order, "command"), "pid",
+	return json_pack("{ss sI sI so}", "command", json_text_at(order, "command"), "pid",
 			 (json_int_t)(lease->remote ? 0 : lease->launcher->credentials.pid), "started",
-			 control_number(order, "started"), "labels", labels);
+			 json_number_at(order, "started"), "labels", labels);
 }
 
 static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *fds, struct error *err)
@@ -356,12 +356,12 @@ static bool open_tenant(struct lease *lease, json_t *order, struct packet_fds *f
 	if (!grants_take(lease, order, err))
 		return false;
 	if (!(lease->details = make_details(lease, order)) ||
-	    !derive_identity(lease, control_text(order, "seed"), key))
+	    !derive_identity(lease, json_text_at(order, "seed"), key))
 		return error_memory(err);
-	struct rulebook *rulebook = load(lease, policy, (uint32_t)control_number(order, "revision"), err);
+	struct rulebook *rulebook = load(lease, policy, (uint32_t)json_number_at(order, "revision"), err);
 	if (rulebook) {
 		struct tenant_terms terms = {
-			.name = control_text(order, "name"),
+			.name = json_text_at(order, "name"),
 			.labels = json_object_get(lease->details, "labels"),
 			.credentials = json_object_get(order, "credentials"),
 			.grants = { json_object_size(lease->granted), lease->server->config->grants },
@@ -402,7 +402,7 @@ bool lease_open(struct peer *launcher, json_t *order, struct packet_fds *fds, st
 		.launcher = launcher,
 		.remote = remote_client_hold(launcher->remote),
 		.uid = launcher->credentials.uid,
-		.frozen = (enum frozen)size_min((size_t)control_number(order, "frozen"), FROZEN_BY_ADMIN),
+		.frozen = (enum frozen)size_min((size_t)json_number_at(order, "frozen"), FROZEN_BY_ADMIN),
 		.adopted.run = on_adopted,
 		.closed.run = on_closed,
 		.retelling.expire = on_retelling,

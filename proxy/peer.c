@@ -33,7 +33,7 @@ static bool is_in_groups(const struct peer *peer, const char *setting)
 	return peer_is_in_groups(peer, json_object_get(peer->server->config->settings, setting));
 }
 
-bool peer_is_admin(const struct peer *peer)
+static bool peer_is_admin(const struct peer *peer)
 {
 	return !peer->remote && (peer->credentials.uid == 0 || peer->credentials.uid == geteuid() ||
 				 is_in_groups(peer, "admins"));
@@ -55,7 +55,7 @@ static bool may_launch(const struct peer *peer)
 
 static size_t sandboxes_per_user(const struct server *server)
 {
-	json_int_t limit = control_number(server->config->settings, "sandboxes_per_user");
+	json_int_t limit = json_number_at(server->config->settings, "sandboxes_per_user");
 	return limit ? (size_t)limit : DEFAULT_SANDBOXES_PER_USER;
 }
 
@@ -165,7 +165,7 @@ static bool on_list(const struct request *request, struct error *err)
 /* Another user's sandbox is as absent as one that never was. */
 static struct lease *find_lease(const struct request *request, struct error *err)
 {
-	const char *id = control_text(request->message, "id");
+	const char *id = json_text_at(request->message, "id");
 	LIST_EACH (node, &request->peer->server->leases) {
 		struct lease *lease = CONTAINER_OF(node, struct lease, node);
 		if (strcmp(lease->id, id) == 0 && may_see(request->peer, lease))
@@ -197,7 +197,7 @@ static bool on_review(const struct request *request, struct error *err)
 {
 	struct lease *lease = find_lease(request, err);
 	if (lease)
-		peer_answer(request->peer, desk_describe(lease, control_text(request->message, "subject")));
+		peer_answer(request->peer, desk_describe(lease, json_text_at(request->message, "subject")));
 	return lease;
 }
 
@@ -242,8 +242,8 @@ static bool on_why(const struct request *request, struct error *err)
 	int store = lineage_store_fd(audit_log_lineages(peer->server->workforce.log));
 	AUTO(lineage_shelf_free) struct lineage_shelf shelf = { 0 };
 	json_auto_t *lineage = lineage_shelf_find(
-		&shelf, store, slice_of_string(control_text(request->message, "lineage")), err);
-	if (!lineage || (control_number(lineage, "uid") != peer->credentials.uid && !peer_is_reviewer(peer)))
+		&shelf, store, slice_of_string(json_text_at(request->message, "lineage")), err);
+	if (!lineage || (json_number_at(lineage, "uid") != peer->credentials.uid && !peer_is_reviewer(peer)))
 		return error_invalid(err, "there is no such lineage");
 	peer_answer(peer, json_pack("{sssO}", "type", "why", "why", lineage));
 	return true;

@@ -33,5 +33,4 @@ MUST_CHECK bool peer_offer(struct peer *peer, json_t *message);
 
 /* By the groups that it had when it connected, and those that the configuration names now. */
 bool peer_is_in_groups(const struct peer *peer, const json_t *ids);
-bool peer_is_admin(const struct peer *peer);
 bool peer_is_reviewer(const struct peer *peer);

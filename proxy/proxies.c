@@ -20,7 +20,7 @@ static bool is_listed(const struct proxies *proxies, const char *id)
 	size_t index;
 	const json_t *sandbox;
 	json_array_foreach (proxies->sandboxes, index, sandbox)
-		if (strcmp(control_text(sandbox, "id"), id) == 0)
+		if (strcmp(json_text_at(sandbox, "id"), id) == 0)
 			return true;
 	return false;
 }
@@ -34,7 +34,7 @@ static bool list_one(struct proxies *proxies, const char *address, struct error 
 	json_t *sandbox;
 	/* A shared proxy may be found at two addresses. */
 	json_array_foreach (json_object_get(answer, "sandboxes"), index, sandbox)
-		if (!is_listed(proxies, control_text(sandbox, "id")) &&
+		if (!is_listed(proxies, json_text_at(sandbox, "id")) &&
 		    (json_object_set_new(sandbox, "proxy", json_string_nocheck(address)) != 0 ||
 		     json_array_append(proxies->sandboxes, sandbox) != 0))
 			return error_memory(err);
@@ -76,10 +76,10 @@ json_t *proxies_find(const struct proxies *proxies, const char *name, struct err
 	json_t *found[2] = { NULL, NULL }, *sandbox;
 	size_t count[2] = { 0, 0 }, index;
 	json_array_foreach (proxies->sandboxes, index, sandbox) {
-		if (strcmp(control_text(sandbox, "id"), name) == 0)
+		if (strcmp(json_text_at(sandbox, "id"), name) == 0)
 			return sandbox;
-		bool is_others = control_number(sandbox, "uid") != geteuid();
-		if (strcmp(control_text(sandbox, "name"), name) == 0) {
+		bool is_others = json_number_at(sandbox, "uid") != geteuid();
+		if (strcmp(json_text_at(sandbox, "name"), name) == 0) {
 			found[is_others] = sandbox;
 			count[is_others]++;
 		}
@@ -98,7 +98,7 @@ json_t *proxies_find(const struct proxies *proxies, const char *name, struct err
 json_t *proxies_ask(const json_t *sandbox, json_t *request, struct error *err)
 {
 	json_auto_t *owned = request;
-	AUTO(fd_closep) int socket = connect_to(control_text(sandbox, "proxy"), err);
+	AUTO(fd_closep) int socket = connect_to(json_text_at(sandbox, "proxy"), err);
 	if (socket < 0 ||
 	    (json_object_set(owned, "id", json_object_get(sandbox, "id")) != 0 && !error_memory(err)))
 		return NULL;

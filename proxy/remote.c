@@ -192,7 +192,7 @@ static bool is_fellow(const struct remote_client *client, const struct remote_cl
 static bool refuse_one_too_many(const struct remote_client *client, struct error *err)
 {
 	return error_limit(err, "the workload %s has reached its limit of %d sandboxes on this proxy",
-			   client->workload, (int)control_number(workload_of(client), "sandboxes"));
+			   client->workload, (int)json_number_at(workload_of(client), "sandboxes"));
 }
 
 static bool let_in(struct remote_client *client, struct error *err)
@@ -205,7 +205,7 @@ static bool let_in(struct remote_client *client, struct error *err)
 	json_int_t fellows = 0;
 	LIST_EACH (node, &client->remote->clients)
 		fellows += is_fellow(client, CONTAINER_OF(node, struct remote_client, node));
-	if (fellows < control_number(workload_of(client), "sandboxes") + SPARE_CHANNELS)
+	if (fellows < json_number_at(workload_of(client), "sandboxes") + SPARE_CHANNELS)
 		return true;
 	refuse_one_too_many(client, err);
 	free(MOVE(client->workload));
@@ -306,12 +306,12 @@ static json_t *make_order(const struct remote_client *client, const json_t *wish
 {
 	const json_t *workload = workload_of(client);
 	return json_pack("{so ss sO sI sI sI so so so sO* sO}", "name",
-			 json_sprintf("%s/%s", client->workload, control_text(wishes, "name")), "command",
-			 control_text(wishes, "command"), "seed", client->seed, "started",
-			 control_number(wishes, "started"), "revision", control_number(wishes, "revision"),
+			 json_sprintf("%s/%s", client->workload, json_text_at(wishes, "name")), "command",
+			 json_text_at(wishes, "command"), "seed", client->seed, "started",
+			 json_number_at(wishes, "started"), "revision", json_number_at(wishes, "revision"),
 			 "frozen",
 			 (json_int_t)size_max(
-				 frozen, size_min((size_t)control_number(wishes, "frozen"), FROZEN_BY_ADMIN)),
+				 frozen, size_min((size_t)json_number_at(wishes, "frozen"), FROZEN_BY_ADMIN)),
 			 "policy", remote_client_policy(client, NULL), "granted",
 			 choose_credentials(workload, json_object_get(wishes, "granted")), "labels",
 			 choose_labels(workload, json_object_get(wishes, "labels")), "sentinel",
@@ -339,15 +339,15 @@ bool remote_client_open(struct peer *peer, json_t *wishes, struct error *err)
 	struct remote_client *client = peer->remote;
 	if (client->seed)
 		return error_invalid(err, "a channel can ask for only one sandbox");
-	if (!(client->seed = json_string(control_text(wishes, "seed"))))
+	if (!(client->seed = json_string(json_text_at(wishes, "seed"))))
 		return error_memory(err);
-	if (!control_is_plain_name(control_text(wishes, "name")))
+	if (!control_is_plain_name(json_text_at(wishes, "name")))
 		return error_invalid(err, "the sandbox's name is malformed");
 	if (!take_links(client, json_object_get(wishes, "links"), err))
 		return false;
 	json_int_t others = 0;
 	struct lease *former = find_former_self(client, &others);
-	if (others >= control_number(workload_of(client), "sandboxes"))
+	if (others >= json_number_at(workload_of(client), "sandboxes"))
 		return refuse_one_too_many(client, err);
 	bool must_stop = former && former->is_stopping;
 	json_auto_t *order = make_order(client, wishes, former ? former->frozen : NOT_FROZEN);

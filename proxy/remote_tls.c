@@ -1,6 +1,6 @@
 #include "proxy/remote_tls.h"
 
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "proxy/tls.h"
 
 #include <openssl/err.h>

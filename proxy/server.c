@@ -1,6 +1,6 @@
 #include "proxy/server.h"
 
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "proxy/control.h"
 #include "proxy/grants.h"
 #include "proxy/lease.h"
@@ -57,7 +57,7 @@ static void on_drain_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *
 static void on_terminate(UNUSED evutil_socket_t signal, UNUSED short events, void *argument)
 {
 	struct server *server = argument;
-	uint64_t seconds = (uint64_t)control_number(server->config->settings, "drain_seconds");
+	uint64_t seconds = (uint64_t)json_number_at(server->config->settings, "drain_seconds");
 	struct timeval tick = milliseconds(DRAIN_TICK_MS);
 	server->drain_ends_ms = server->is_draining ? 0 : server->loop.now_ms + 1000 * seconds;
 	server->is_draining = true;
@@ -117,7 +117,7 @@ static void on_porter(evutil_socket_t fd, UNUSED short events, void *argument)
 	} else if (control_is(message, "approvals")) {
 		standing_adopt(server, json_object_get(message, "approvals"));
 	} else if (control_is(message, "error")) {
-		report("the old configuration stays: %s", control_text(message, "cause"));
+		report("the old configuration stays: %s", json_text_at(message, "cause"));
 	} else if (adopt_settings(server, json_object_get(message, "settings"), &err)) {
 		tell_porter(server, "adopted");
 		report("reloaded the configuration");

@@ -1,6 +1,6 @@
 #include "proxy/standing.h"
 
-#include "conf/emit.h"
+#include "conf/json.h"
 #include "policy/export.h"
 #include "proxy/lease.h"
 

@@ -93,7 +93,7 @@ static bool may_notify(struct clerk *clerk, const char *sandbox)
 
 /* The launcher stands in for the workload, so it must not wait for a server. A grandchild needs no reaping.
  */
-void clerk_notify(struct clerk *clerk, const struct notice *notice)
+static void clerk_notify(struct clerk *clerk, const struct notice *notice)
 {
 	/* Findings are few, and a workload must not be able to use up their share. */
 	if (!notice_is_wanted(clerk->settings.notices, notice->event) ||

@@ -50,9 +50,6 @@ json_t *clerk_new_approvals(struct clerk *clerk, json_int_t *mark);
 /* Once the proxy has said its last. */
 MUST_CHECK bool clerk_finish(struct clerk *clerk, struct error *err);
 
-/* Sends a notice from a process of its own, unless the sandbox has caused too many this minute. */
-void clerk_notify(struct clerk *clerk, const struct notice *notice);
-
 /* For --learn: creates an empty policy, unless the file is there. */
 MUST_CHECK bool learn_prepare(const char *path, struct error *err);
 

@@ -1,6 +1,7 @@
 /* The ways to approve an item, and decisions carried to the proxies, the policy's file and the database. */
 #include "audit/record.h"
 #include "common/clock.h"
+#include "conf/emit.h"
 #include "policy/draft.h"
 #include "review/edit.h"
 #include "review/queue.h"

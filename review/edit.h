@@ -1,7 +1,7 @@
 /* Changes to a policy's text that leave every other byte as it is. */
 #pragma once
 
-#include "conf/emit.h"
+#include "conf/json.h"
 
 /* Appends a policy file's text, with a final line break if it lacks one. */
 MUST_CHECK bool edit_read(const char *path, struct buffer *text, struct error *err);

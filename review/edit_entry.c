@@ -1,4 +1,5 @@
 /* Where a new entry goes in a policy's text, and what it must share with those that are there. */
+#include "conf/emit.h"
 #include "policy/draft.h"
 #include "policy/export.h"
 #include "policy/load.h"

@@ -2,7 +2,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
-#include "conf/emit.h"
+#include "conf/json.h"
 #include "credstore/web.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "review/queue.h"
 
-#include "conf/emit.h"
+#include "conf/json.h"
 
 #include <pwd.h>
 

@@ -1,4 +1,4 @@
-#include "credstore/channel.h"
+#include "conf/json.h"
 #include "credstore/sigv4.h"
 #include "tests/unit/inspect_support.h"
 
