@@ -100,6 +100,13 @@ static bool adopt_settings(struct server *server, json_t *document, struct error
 	return true;
 }
 
+static void give_up(struct server *server)
+{
+	server->has_failed = true;
+	event_del(event_base_get_running_event(server->loop.base));
+	on_terminate(SIGTERM, 0, server);
+}
+
 static void on_porter(evutil_socket_t fd, UNUSED short events, void *argument)
 {
 	struct server *server = argument;
@@ -108,8 +115,7 @@ static void on_porter(evutil_socket_t fd, UNUSED short events, void *argument)
 	AUTO(secret_json_freep) json_t *message = control_receive(fd, &fds, &err);
 	if (!message) {
 		report("the process that reads the configuration is lost, so this one stops: %s", err.cause);
-		event_del(event_base_get_running_event(server->loop.base));
-		on_terminate(SIGTERM, 0, server);
+		give_up(server);
 		return;
 	}
 	if (control_is(message, "values")) {
@@ -124,8 +130,7 @@ static void on_porter(evutil_socket_t fd, UNUSED short events, void *argument)
 	} else {
 		/* The porter has moved on to the new credentials, which the old grants must not receive. */
 		report("cannot take the new configuration, so the proxy stops: %s", err.cause);
-		event_del(event_base_get_running_event(server->loop.base));
-		on_terminate(SIGTERM, 0, server);
+		give_up(server);
 	}
 }
 
@@ -245,5 +250,5 @@ bool server_run(struct server_config *config, struct error *err)
 		report("%s", err->cause);
 	}
 	stop(&server);
-	return has_started;
+	return has_started && (!server.has_failed || error_invalid(err, "stopped after that failure"));
 }

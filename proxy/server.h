@@ -43,7 +43,7 @@ struct server {
 	uint64_t network; /* the cookie of its network namespace */
 
 	struct event *listener_events[SERVER_LISTENERS], *daemon_events[4];
-	bool is_draining;
+	bool is_draining, has_failed;
 	uint64_t drain_ends_ms;
 	struct event *drain_timer;
 };

@@ -6,6 +6,7 @@ scripts/soak runs it. Its name keeps it out of the usual suite.
 import itertools
 import os
 import random
+import signal
 import time
 from pathlib import Path
 
@@ -60,6 +61,10 @@ def test_memory_and_descriptors_stay_flat(postern, net, keys, node_modules, serv
             server.send("\n")
         wait_until(lambda: all(count_descriptors(pid) <= most.get(pid, 1 << 20) for pid in processes))
 
+    # Each worker keeps a few megabytes of spare buffers once it has needed them, so make them need all at the start.
+    burst = "curl -sSZ --parallel-immediate --http1.1 'https://files.test/file?[1-24]' | (sleep 1; wc -c)"
+    for _ in range(3):
+        assert proxy.run(postern, burst, "--allow", "files.test").ok() == f"{24 * 4 << 20}\n"
     right = {name: make_call(call, "first") for name, call in CALLS.items()}
     assert all(right[name].get("status") == call.status for name, call in CALLS.items())
     processes = {pid: f"{owner} {Path(f'/proc/{pid}/comm').read_text().strip()}"
@@ -78,6 +83,10 @@ def test_memory_and_descriptors_stay_flat(postern, net, keys, node_modules, serv
             print(f"{time.monotonic() - start:4.0f} s {number:6} calls",
                   *(f"{memory[-1][pid]:6} {count_descriptors(pid):3}" for pid in processes), sep=" |", flush=True)
     for pid, name in processes.items():
-        assert memory[-1][pid] <= memory[WARM_PERIODS - 1][pid] + SLACK_KIB, name
+        # Freed memory goes back to the system in bursts, so the lowest of three counts is compared.
+        early, late = (min(counts[pid] for counts in part[:3]) for part in (memory[WARM_PERIODS - 1:], memory[-3:]))
+        assert late <= early + SLACK_KIB, name
     caller.finish().ok()
+    proxy.process.signal(signal.SIGTERM)
+    proxy.process.finish().ok()
     assert postern.cli("log", "verify", proxy.log_path).ok().startswith("ok")

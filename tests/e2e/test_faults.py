@@ -252,7 +252,7 @@ def test_a_shared_proxy_that_loses_its_porter_stops_and_says_why(postern, net, s
     shell = proxy.shell(postern, "one", "--allow", "api.test", "--reconnect", "1s")
     os.kill(proxy.process.named("postern-porter"), signal.SIGKILL)
     result = proxy.process.finish()
-    assert "the process that reads the configuration is lost" in result.stderr
+    assert result.status and "the process that reads the configuration is lost" in result.stderr
     shell.send("curl -s https://api.test/; read never\n")
     shell.stdout.wait_for_end()
     assert shell.finish().status == 125 and server.saw_nothing
