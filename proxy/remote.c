@@ -135,7 +135,9 @@ static void on_ended(struct task *task)
 	struct remote_client *client = CONTAINER_OF(task, struct remote_client, session.ended);
 	const struct mux *mux = &client->session.mux;
 	struct server *server = client->remote->server;
-	if (mux->has_failed && mux->has_heard_peer && !client->is_cut)
+	/* A launcher that checks its fence leaves again without asking for a sandbox. */
+	bool has_only_looked = client->workload && !client->seed;
+	if (mux->has_failed && mux->has_heard_peer && !client->is_cut && !has_only_looked)
 		complain(client, client->workload ? "lost" : "refused", mux->failure.cause);
 	client->has_ended = true;
 	stop_being_stranger(client);

@@ -242,3 +242,4 @@ def test_the_fence_check_waits_for_the_channel_and_takes_a_rejection_for_a_fence
     waiting.stderr.read_until("waiting up to 60 s")
     replica.start()
     assert waiting.finish().ok() == "started\n"
+    assert "lost" not in replica.kill().stderr
