@@ -42,10 +42,14 @@ static void answer_waiter(struct peer *waiter, json_t *message)
 	peer_answer(waiter, message);
 }
 
-static void release_waiters(struct lease *lease)
+static void release_waiters(struct lease *lease, bool is_noted)
 {
-	for (struct peer *waiter; (waiter = LIST_FRONT(&lease->waiters, struct peer, waiting));)
-		answer_waiter(waiter, json_pack("{ssso}", "type", "done", "sandbox", lease_describe(lease)));
+	LIST_EACH (node, &lease->waiters) {
+		struct peer *waiter = CONTAINER_OF(node, struct peer, waiting);
+		if (is_noted || !waiter->needs_launcher)
+			answer_waiter(waiter,
+				      json_pack("{ssso}", "type", "done", "sandbox", lease_describe(lease)));
+	}
 }
 
 static void tell_launcher(struct lease *lease)
@@ -66,12 +70,11 @@ static void tell_launcher(struct lease *lease)
 
 static void advance(struct lease *lease)
 {
-	if (!lease->is_adopted || lease->awaits_note || lease->is_closing)
+	if (!lease->is_adopted || lease->is_closing)
 		return;
-	if (lease->has_news)
+	if (lease->has_news && !lease->awaits_note)
 		tell_launcher(lease);
-	else if (!lease->is_stopping)
-		release_waiters(lease);
+	release_waiters(lease, !lease->has_news && !lease->awaits_note && !lease->is_stopping);
 }
 
 static void on_retelling(struct deadline *deadline)
@@ -100,8 +103,9 @@ static void on_impatience(struct deadline *deadline)
 	answer_waiter(CONTAINER_OF(deadline, struct peer, patience), control_error(&err));
 }
 
-void lease_await(struct lease *lease, struct peer *peer)
+void lease_await(struct lease *lease, struct peer *peer, bool needs_launcher)
 {
+	peer->needs_launcher = needs_launcher;
 	list_append(&lease->waiters, &peer->waiting);
 	peer->patience.expire = on_impatience;
 	deadline_set(&lease->server->loop, &peer->patience, LAUNCHER_SECONDS);
@@ -255,7 +259,7 @@ static void on_closed(struct task *task)
 	struct lease *lease = CONTAINER_OF(task, struct lease, closed);
 	struct server *server = lease->server;
 	struct peer *launcher = lease->launcher;
-	release_waiters(lease);
+	release_waiters(lease, true);
 	if (launcher) {
 		peer_answer(launcher, closing_words(lease));
 		launcher->lease = NULL;

@@ -56,11 +56,8 @@ void lease_stop(struct lease *lease);
 /* Sends the launcher a `state`, in its turn. */
 void lease_announce(struct lease *lease);
 
-/* Answers `done` once every change so far holds. */
-void lease_await(struct lease *lease, struct peer *peer);
-
-/* Sends the launcher a `state`, with what the desk has for it. */
-void lease_announce(struct lease *lease);
+/* Answers `done` once every change so far holds for the traffic and, if needed, the launcher has noted it. */
+void lease_await(struct lease *lease, struct peer *peer, bool needs_launcher);
 
 /* The launcher has taken in the last `state`. */
 void lease_noted(struct lease *lease);

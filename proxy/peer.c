@@ -206,7 +206,10 @@ static bool on_decide(const struct request *request, struct error *err)
 	struct lease *lease = find_lease(request, err);
 	if (!lease || !desk_decide(lease, request->peer, request->message, err))
 		return false;
-	lease_await(lease, request->peer);
+	/* A remote launcher keeps no approval, and must not be able to hold up an undo for its whole
+	 * workload. But another user's decision reaches the history only with the news that the launcher is
+	 * sent. */
+	lease_await(lease, request->peer, !lease->remote || request->peer->credentials.uid != lease->uid);
 	lease_announce(lease);
 	return true;
 }
@@ -231,7 +234,7 @@ static bool on_steer(const struct request *request, struct error *err)
 	} else {
 		lease_freeze(lease, NOT_FROZEN);
 	}
-	lease_await(lease, request->peer);
+	lease_await(lease, request->peer, true);
 	return true;
 }
 

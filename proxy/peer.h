@@ -19,6 +19,7 @@ struct peer {
 	/* While it waits for a change to hold. */
 	struct list waiting;
 	struct deadline patience;
+	bool needs_launcher;
 };
 
 /* Takes the socket. */

@@ -211,16 +211,23 @@ json_t *clerk_new_approvals(struct clerk *clerk, json_int_t *mark)
 		clerk->has_failed = true;
 		return NULL;
 	}
-	json_t *approvals = json_array();
+	/* Whole or not at all: what is lost could be an undo or an expiry. The next look tries again. */
+	json_auto_t *approvals = json_array();
 	for (size_t i = json_array_size(decisions); i--;) {
 		const json_t *decision = json_array_get(decisions, i);
-		json_t *approval = is_standing(decision) ? json_object() : NULL;
-		for (size_t j = 0; approval && j < COUNT_OF(kept); j++)
-			json_object_set(approval, kept[j], json_object_get(decision, kept[j]));
-		json_array_append_new(approvals, approval);
+		if (!is_standing(decision))
+			continue;
+		json_t *approval = json_object();
+		if (json_array_append_new(approvals, approval) != 0)
+			return NULL;
+		for (size_t j = 0; j < COUNT_OF(kept); j++) {
+			json_t *value = json_object_get(decision, kept[j]);
+			if (value && json_object_set(approval, kept[j], value) != 0)
+				return NULL;
+		}
 	}
-	*mark = now;
-	return approvals;
+	*mark = approvals ? now : *mark;
+	return MOVE(approvals);
 }
 
 bool clerk_finish(struct clerk *clerk, struct error *err)

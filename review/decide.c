@@ -198,6 +198,14 @@ static json_t *new_decision(const char *action, const json_t *about, const char 
 	return decision;
 }
 
+/* Its proxy follows the history, so a sandbox that leaves at the right moment cannot keep an undo out of
+ * that. */
+static bool learns_anyway(const json_t *sandbox, const json_t *decision)
+{
+	return json_says(decision, "action", "undo") && json_object_get(sandbox, "workload") &&
+	       json_number_at(sandbox, "uid") == geteuid();
+}
+
 /* One that fails does not spare the others. */
 static bool tell(const json_t *sandboxes, json_t *decision, json_t *entry, struct error *err)
 {
@@ -208,7 +216,9 @@ static bool tell(const json_t *sandboxes, json_t *decision, json_t *entry, struc
 			sandbox,
 			json_pack("{ss sO sO*}", "type", "decide", "decision", decision, "entry", entry),
 			&cause);
-		if (!answer)
+		if (!answer && learns_anyway(sandbox, decision))
+			report("%s has not confirmed it: %s", json_text_at(sandbox, "name"), cause.cause);
+		else if (!answer)
 			ok = error_invalid(err, "%s: %s", json_text_at(sandbox, "name"), cause.cause);
 	}
 	return ok;

@@ -151,11 +151,16 @@ json_t *review_store_decisions(struct review_store *store, struct error *err)
 {
 	json_t *decisions = read_rows(store, "SELECT item FROM decisions ORDER BY id DESC", err);
 	json_auto_t *undone = json_object();
+	bool is_whole = true;
 	JSON_EACH (decision, decisions)
 		if (json_says(decision, "action", "undo"))
-			json_object_set_new(undone, json_text_at(decision, "subject"), json_true());
+			is_whole &=
+				json_object_set(undone, json_text_at(decision, "subject"), json_true()) == 0;
 	JSON_EACH (decision, decisions)
-		json_object_set(decision, "undone", json_object_get(undone, json_text_at(decision, "id")));
+		if (json_object_get(undone, json_text_at(decision, "id")))
+			is_whole &= json_object_set(decision, "undone", json_true()) == 0;
+	if (!is_whole && !error_memory(err))
+		json_decref(MOVE(decisions));
 	return decisions;
 }
 

@@ -10,6 +10,10 @@
 #include "dnspin/names.h"
 #include <errno.h>
 
+/* More than any supervisor sends. A text is repeated in the record of each request, in a log that is shared.
+ */
+#define LONGEST_TEXT (2 * KIB)
+
 static void add_program(struct buffer *packet, const struct program *program)
 {
 	wire_add_number(packet, program->identity, 1);
@@ -43,12 +47,17 @@ bool handoff_encode(const struct handoff *handoff, struct buffer *packet)
 	return !packet->failed && buffer_len(packet) <= HANDOFF_MAX_SIZE;
 }
 
+static bool take_short_text(struct slice *in, struct slice *text)
+{
+	return wire_take_text(in, text) && text->len <= LONGEST_TEXT;
+}
+
 static bool take_image(struct slice *in, struct program_image *image)
 {
 	uint32_t trust;
 	struct slice hash;
-	if (!wire_take_text(in, &image->path) || !wire_take_number(in, 1, &trust) ||
-	    !wire_take_text(in, &image->distrust_reason) || !wire_take_text(in, &hash))
+	if (!take_short_text(in, &image->path) || !wire_take_number(in, 1, &trust) ||
+	    !take_short_text(in, &image->distrust_reason) || !wire_take_text(in, &hash))
 		return false;
 	image->trust = trust;
 	image->hashed = hash.len == SHA256_SIZE;
@@ -62,7 +71,7 @@ static bool take_program(struct slice *in, struct arena *arena, struct program *
 {
 	uint32_t identity, count;
 	if (!wire_take_number(in, 1, &identity) || !wire_take_number(in, 4, &program->pid) ||
-	    !wire_take_text(in, &program->script) || !wire_take_number(in, 1, &count) ||
+	    !take_short_text(in, &program->script) || !wire_take_number(in, 1, &count) ||
 	    identity > PROGRAM_KNOWN || count > PROGRAM_MAX_IMAGES ||
 	    (count > 0) != (identity == PROGRAM_KNOWN))
 		return false;
@@ -93,15 +102,15 @@ static bool take_connection(struct slice *in, struct arena *arena, struct handof
 static bool take_handoff(struct slice *in, struct arena *arena, struct handoff *handoff)
 {
 	uint32_t kind;
-	if (!wire_take_number(in, 1, &kind) || !wire_take_text(in, &handoff->name))
+	if (!wire_take_number(in, 1, &kind) || !take_short_text(in, &handoff->name))
 		return false;
 	handoff->kind = kind;
 	if (kind == HANDOFF_CONNECTION)
 		return take_connection(in, arena, handoff);
 	if (kind == HANDOFF_EVENT)
 		return wire_take_text(in, &handoff->event);
-	return kind == HANDOFF_DNS_REFUSAL && wire_take_text(in, &handoff->code) &&
-	       wire_take_text(in, &handoff->reason);
+	return kind == HANDOFF_DNS_REFUSAL && take_short_text(in, &handoff->code) &&
+	       take_short_text(in, &handoff->reason);
 }
 
 bool handoff_decode(struct slice packet, struct arena *arena, struct handoff *handoff, struct error *err)

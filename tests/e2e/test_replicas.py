@@ -1,6 +1,7 @@
 """What replicas need beyond the channel: mounted volumes, one place for review, and the check of a fence."""
 
 import json
+import signal
 import socket
 
 import pytest
@@ -157,6 +158,22 @@ def test_an_approval_for_the_policy_holds_for_later_sandboxes_of_that_workload_a
     assert later.sh(DELETE) == "403"
     site.await_approvals(0)
     assert len(origin.requests) == 1
+
+
+def test_a_launcher_that_does_not_answer_cannot_hold_up_a_decision_for_its_workload(site, cluster, origin):
+    first, _ = site.start().replicas
+    silent, shell = cluster.shell(), cluster.shell()
+    assert shell.sh(DELETE) == "403"
+    silent.signal(signal.SIGSTOP)
+    try:
+        approval = site.review("approve", site.review.only()["id"], "--scope", "policy")
+        assert shell.sh(DELETE) == "200"
+        site.review("undo", approval["id"])
+    finally:
+        silent.signal(signal.SIGCONT)
+    site.await_approvals(0)
+    lose(first, shell)
+    assert shell.sh(DELETE) == "403" and len(origin.requests) == 1
 
 
 def test_an_undo_reaches_a_replica_that_was_out_of_touch(site, cluster, origin):

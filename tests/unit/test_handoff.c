@@ -86,6 +86,22 @@ static void impossible_contents_are_refused(UNUSED void **state)
 		assert_false(survives(bad[i]));
 }
 
+static void a_text_that_would_swell_each_record_is_refused(UNUSED void **state)
+{
+	char text[4 * KIB];
+	const struct slice huge = slice_of(memset(text, '/', sizeof text), sizeof text);
+	struct handoff bad[6] = { connection, connection, connection };
+	bad[0].program.script = huge;
+	bad[1].program.images = (struct program_image[2]){ images[0], { .path = huge } };
+	bad[2].program.images =
+		(struct program_image[2]){ images[0], { SLICE("/x"), huge, .hashed = false } };
+	bad[3] = (struct handoff){ .kind = HANDOFF_DNS_REFUSAL, .name = huge };
+	bad[4] = (struct handoff){ .kind = HANDOFF_DNS_REFUSAL, .code = huge };
+	bad[5] = (struct handoff){ .kind = HANDOFF_DNS_REFUSAL, .reason = huge };
+	for (size_t i = 0; i < COUNT_OF(bad); i++)
+		assert_false(survives(bad[i]));
+}
+
 static void a_refusal_may_hold_any_name(UNUSED void **state)
 {
 	assert_true(survives((struct handoff){ .kind = HANDOFF_DNS_REFUSAL, .name = SLICE("a\0\n b") }));
@@ -163,6 +179,7 @@ int main(void)
 		cmocka_unit_test(a_connection_arrives_as_it_was_sent),
 		cmocka_unit_test(a_cut_or_padded_packet_is_refused),
 		cmocka_unit_test(impossible_contents_are_refused),
+		cmocka_unit_test(a_text_that_would_swell_each_record_is_refused),
 		cmocka_unit_test(a_refusal_may_hold_any_name),
 		cmocka_unit_test(a_slow_proxy_fills_the_outbox_and_then_gets_everything_in_order),
 		cmocka_unit_test(a_lost_proxy_closes_queued_and_later_connections),
