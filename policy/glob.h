@@ -56,8 +56,9 @@ struct glob {
 	size_t state_count;
 	const uint32_t *ids;
 	size_t id_count;
-	const struct glob_class *classes; /* NULL if there are none */
+	const struct glob_class *classes;
 	uint8_t separator;
+	bool has_classes;
 	bool has_fault; /* a pattern was left out */
 };
 

@@ -112,7 +112,8 @@ static bool lay_out(struct glob *glob, struct glob_parser *parser, struct buffer
 	glob->states = b.states;
 	glob->ids = ids;
 	glob->id_count = count;
-	glob->classes = classes.len ? (const void *)classes.at : NULL;
+	glob->classes = (const void *)classes.at;
+	glob->has_classes = classes.len;
 	glob->state_count = b.state_count;
 	for (struct glob_state *state = b.states; state < b.states + b.state_count; state++)
 		if (glob_loops(state->token))

@@ -223,7 +223,7 @@ static void drop_copies(struct splitter *s)
 		const struct glob *glob = *each;
 		struct slice states = slice_of(glob->states, glob->state_count * sizeof *glob->states);
 		const struct glob *twin = table_get(&seen, states);
-		if (twin && twin->separator == glob->separator && !twin->classes && !glob->classes)
+		if (twin && twin->separator == glob->separator && !twin->has_classes && !glob->has_classes)
 			continue;
 		kept[count++] = glob;
 		prover_check(s->p, twin || table_put(&seen, states, (void *)glob));

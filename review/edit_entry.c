@@ -181,7 +181,7 @@ static bool extend_endpoint(struct editing *e, const struct policy_endpoint *end
 		const struct conf_node *key = endpoint->node->items[2 * key_index(endpoint->node, "access")];
 		const struct conf_node *value = conf_find(endpoint->node, "access");
 		json_auto_t *all = json_copy(rules);
-		for (size_t i = 0; i < size_min(endpoint->access, COUNT_OF(types)); i++)
+		for (size_t i = 0; i < endpoint->access && i < COUNT_OF(types); i++)
 			json_array_insert_new(all, i,
 					      json_pack("{s{ss}}", "allow", "operation_type", types[i]));
 		bool is_quoted = !slice_starts_with(text_from(e, value), value->text);
