@@ -46,12 +46,23 @@ static bool read_sealed(int file, struct buffer *text, struct error *err)
 	return file_read_fd(file, "a control message", text, err);
 }
 
-static json_t *parse(struct slice text, struct error *err)
+/* Strings do not count, or a sandbox could choose texts that make a list of all of them unreadable. */
+static size_t count_values(struct slice text)
 {
 	size_t values = 0;
-	for (size_t i = 0; i < text.len; i++)
-		values += text.at[i] == ',' || text.at[i] == '[' || text.at[i] == '{';
-	json_t *message = values > MOST_VALUES
+	bool is_in_string = false;
+	for (size_t i = 0; i < text.len; i++) {
+		uint8_t byte = text.at[i];
+		i += is_in_string && byte == '\\';
+		is_in_string ^= byte == '"';
+		values += !is_in_string && (byte == ',' || byte == '[' || byte == '{');
+	}
+	return values;
+}
+
+static json_t *parse(struct slice text, struct error *err)
+{
+	json_t *message = count_values(text) > MOST_VALUES
 				  ? NULL
 				  : json_loadb((const char *)text.at, text.len, JSON_ALLOW_NUL, NULL);
 	if (!message)

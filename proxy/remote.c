@@ -8,6 +8,9 @@
 
 #include <errno.h>
 
+/* Of a client's own, as JSON. They are in each of its records, and in the one list of all sandboxes. */
+#define LARGEST_LABELS (4 * KIB)
+
 enum {
 	MOST_STRANGERS = 512, /* handshakes under way; one more ends the oldest */
 	SPARE_CHANNELS = 16,  /* of a workload, beside its sandboxes */
@@ -345,6 +348,8 @@ bool remote_client_open(struct peer *peer, json_t *wishes, struct error *err)
 		return error_memory(err);
 	if (!control_is_plain_name(json_text_at(wishes, "name")))
 		return error_invalid(err, "the sandbox's name is malformed");
+	if (json_dumpb(json_object_get(wishes, "labels"), NULL, 0, JSON_COMPACT) > LARGEST_LABELS)
+		return error_limit(err, "the sandbox's labels take more than %zu bytes", LARGEST_LABELS);
 	if (!take_links(client, json_object_get(wishes, "links"), err))
 		return false;
 	json_int_t others = 0;

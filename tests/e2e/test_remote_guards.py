@@ -241,6 +241,21 @@ def test_a_workloads_sandboxes_and_channels_are_limited(cluster):
     assert "error" in [client.ask(type="hello")["type"] for client in idle]
 
 
+def test_a_workloads_labels_cannot_make_the_list_of_sandboxes_unreadable(cluster, postern):
+    labels = {str(number): "," * 255 for number in range(16)}
+    proxy = cluster.prepare(cluster.workload("agent", ANY, labels=labels)).start()
+    own = {f"own-{number}": "," * 255 for number in range(14)}
+    clients = []
+    for number in range(70):
+        clients.append(Client(cluster))
+        assert clients[-1].open(f"box-{number}", str(number), labels=own)["type"] == "ready"
+        for client in clients:
+            client.send(PING, 0, bytes(8))
+    assert len(proxy.names(postern)) == 70
+    escaped = {name: "\x01" * 255 for name in "abc"}
+    assert "labels take more than 4096 bytes" in Client(cluster).open(labels=escaped)["cause"]
+
+
 def test_streams_are_refused_before_a_sandbox_is_open_and_past_the_limit(cluster):
     cluster.serve(ANY, limits={"connections": 10})
     client = Client(cluster)
