@@ -12,7 +12,7 @@ check_PROGRAMS =
 TESTS = $(check_PROGRAMS)
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE CONTRIBUTING.md .ci .clang-format .clang-tidy .flake8 .gitignore debian deploy docs scripts
+EXTRA_DIST = LICENSE CONTRIBUTING.md .ci .clang-format .clang-tidy .flake8 .gitignore .dockerignore debian deploy docs scripts
 EXTRA_DIST += tests/README.md tests/e2e tests/package.json tests/package-lock.json tests/pytest.ini
 
 postern_SOURCES =

@@ -140,7 +140,8 @@ static bool parse(struct http1_reader *reader, struct parsing *parsing, struct s
 		*in = slice_after(*in, (size_t)((const uint8_t *)llhttp_get_error_pos(parser) - in->at));
 		llhttp_resume(parser);
 	} else if (result == HPE_CB_HEADER_VALUE_COMPLETE) {
-		return parsing->lacks_memory ? error_memory(err) : error_invalid(err, "a header has no name");
+		return parsing && parsing->lacks_memory ? error_memory(err)
+							: error_invalid(err, "a header has no name");
 	} else {
 		return error_invalid(err, "malformed HTTP: %s", llhttp_get_error_reason(parser));
 	}

@@ -1,4 +1,5 @@
 // The MCP SDK's server, with sessions. $REPLIES is "json" or "sse"; "legacy" is the transport of 2024-11-05.
+globalThis.crypto ??= require('crypto').webcrypto; // The SDK expects it, and Node 18 lacks it.
 const { randomUUID } = require('crypto');
 const https = require('https');
 const { json } = require('stream/consumers');
