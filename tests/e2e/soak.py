@@ -34,6 +34,8 @@ def test_memory_and_descriptors_stay_flat(postern, net, keys, node_modules, serv
                for kind in {(call.domain, call.server) for call in CALLS.values()}}
     files = net.nginx("files.test", http2=True)
     (files.root / "file").write_bytes(bytes(4 << 20))
+    # glibc then maps each large buffer by itself. Otherwise the holes that they leave in its heap would count.
+    postern.env["MALLOC_MMAP_THRESHOLD_"] = str(32 << 10)
     proxy = serve()
     caller = start_caller(postern, net, node_modules, keys.new(), *proxy.arguments("steady"), log=False)
     chance, numbers = random.Random(1), itertools.count()
