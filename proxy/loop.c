@@ -5,10 +5,10 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
-#include <sys/prctl.h>
 
 #define TICK_MS 500
-#define PAUSE_NS 20000
+/* The kernel adds up to 50 µs of slack. */
+#define PAUSE_NS 10000
 /* ASan must see a buffer being freed, and tests must be able to make the next one fail. */
 #ifdef __SANITIZE_ADDRESS__
 #define SPARE_BYTES 0
@@ -157,8 +157,6 @@ static void take_turn(struct loop *loop, int flags)
 
 void loop_run(struct loop *loop)
 {
-	/* The default slack is longer than the pause. */
-	prctl(PR_SET_TIMERSLACK, PAUSE_NS / 10);
 	recycle_begin();
 	run_tasks(&loop->tasks);
 	while (!loop->stopping || !list_is_empty(&loop->postponed)) {
