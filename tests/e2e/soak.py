@@ -1,22 +1,27 @@
 """Mixed traffic through a shared proxy for $SOAK_SECONDS, in which memory and descriptors must stay flat.
 
-scripts/soak runs it. Its name keeps it out of the usual suite.
+scripts/soak runs it. Its name keeps it out of the usual suite. It needs the ASan build, which keeps no freed memory for
+reuse: elsewhere those caches take many minutes to fill, which looks like a leak.
 """
 
 import itertools
 import os
 import random
 import signal
+import struct
 import time
 from pathlib import Path
 
+import pytest
+
 from harness import SERVERS, wait_until
+from harness.programs import compile_c
 from harness.sweep import CALLS, ask, start_caller
 
 SECONDS = int(os.environ.get("SOAK_SECONDS") or 600)
-CALLS_A_SECOND, PERIODS, HOSTS = 15, 10, 8
-# Caches fill in the first periods. After them a process may grow by this much, as its heap settles.
-WARM_PERIODS, SLACK_KIB = 3, 1024
+CALLS_A_SECOND, PERIODS, HOSTS = 15, 10, 3
+# Leaves and suggestions are made in the first periods. SQLite's cache follows the database for longer.
+WARM_PERIODS, SLACK_KIB = 3, 512
 CUTS = [f"{side}-{how}-{count}" for side, how, count in
         itertools.product(("client", "server"), ("reset", "close"), (300, 620, 1500))]
 
@@ -25,17 +30,21 @@ def count_descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
-def private_kib(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0])
+@pytest.fixture
+def live_kib(postern):
+    """Gives what a process has allocated and not freed."""
+    library = compile_c("live_bytes", postern.directory / "live_bytes.so", "-shared", "-fPIC", "-O1")
+    os.truncate(path := postern.write(postern.directory / "live", b""), 8 << 22)
+    postern.env.update(LD_PRELOAD=library, LIVE_BYTES=path, ASAN_OPTIONS="verify_asan_link_order=0")
+    with path.open("rb") as file:
+        yield lambda pid: struct.unpack("q", os.pread(file.fileno(), 8, 8 * pid))[0] >> 10
 
 
-def test_memory_and_descriptors_stay_flat(postern, net, keys, node_modules, serve, capsys):
+def test_memory_and_descriptors_stay_flat(postern, net, keys, node_modules, serve, live_kib, capsys):
     servers = {kind: net.node(f"*.{kind[0]}", SERVERS / "mirror.cjs", env={"VERSION": kind[1]})
                for kind in {(call.domain, call.server) for call in CALLS.values()}}
     files = net.nginx("files.test", http2=True)
     (files.root / "file").write_bytes(bytes(4 << 20))
-    # glibc then maps each large buffer by itself. Otherwise the holes that they leave in its heap would count.
-    postern.env["MALLOC_MMAP_THRESHOLD_"] = str(32 << 10)
     proxy = serve()
     caller = start_caller(postern, net, node_modules, keys.new(), *proxy.arguments("steady"), log=False)
     chance, numbers = random.Random(1), itertools.count()
@@ -63,17 +72,16 @@ def test_memory_and_descriptors_stay_flat(postern, net, keys, node_modules, serv
             server.send("\n")
         wait_until(lambda: all(count_descriptors(pid) <= most.get(pid, 1 << 20) for pid in processes))
 
-    # Each worker keeps a few megabytes of spare buffers once it has needed them, so make them need all at the start.
-    burst = "curl -sSZ --parallel-immediate --http1.1 'https://files.test/file?[1-24]' | (sleep 1; wc -c)"
-    for _ in range(3):
-        assert proxy.run(postern, burst, "--allow", "files.test").ok() == f"{24 * 4 << 20}\n"
     right = {name: make_call(call, "first") for name, call in CALLS.items()}
     assert all(right[name].get("status") == call.status for name, call in CALLS.items())
     processes = {pid: f"{owner} {Path(f'/proc/{pid}/comm').read_text().strip()}"
                  for owner, running in (("serve", proxy.process), ("run", caller)) for pid in running.own_processes()}
+    del processes[caller.named("sandbox-init")]  # It knows itself by another id.
     steps, start, descriptors, memory = itertools.count(1), time.monotonic(), {}, []
     with capsys.disabled():
         print("\nKiB and descriptors of:", ", ".join(processes.values()))
+        for call, label in itertools.product(CALLS.values(), CUTS):
+            make_call(call, label)
         for period in range(1, PERIODS + 1):
             while time.monotonic() < start + period * SECONDS / PERIODS:
                 take_step(number := next(steps))
@@ -81,13 +89,13 @@ def test_memory_and_descriptors_stay_flat(postern, net, keys, node_modules, serv
             come_to_rest(descriptors)
             time.sleep(1)  # For the first count, which has nothing to wait for.
             descriptors = descriptors or {pid: count_descriptors(pid) for pid in processes}
-            memory.append({pid: private_kib(pid) for pid in processes})
-            print(f"{time.monotonic() - start:4.0f} s {number:6} calls",
+            memory.append({pid: live_kib(pid) for pid in processes})
+            print(f"{time.monotonic() - start:4.0f} s {next(numbers):6} calls",
                   *(f"{memory[-1][pid]:6} {count_descriptors(pid):3}" for pid in processes), sep=" |", flush=True)
     for pid, name in processes.items():
-        # Freed memory goes back to the system in bursts, so the lowest of three counts is compared.
+        # Something may still be under way at one count, so the lowest of three counts is compared.
         early, late = (min(counts[pid] for counts in part[:3]) for part in (memory[WARM_PERIODS - 1:], memory[-3:]))
-        assert late <= early + SLACK_KIB, name
+        assert 0 < late <= early + SLACK_KIB, name
     caller.finish().ok()
     proxy.process.signal(signal.SIGTERM)
     proxy.process.finish().ok()
