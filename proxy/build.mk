@@ -63,5 +63,6 @@ libpostern_a_SOURCES += proxy/standing.c proxy/standing.h
 libpostern_a_SOURCES += proxy/mux.c proxy/mux.h proxy/mux_stream.c proxy/mux_stream.h proxy/bridge.c proxy/bridge.h
 libpostern_a_SOURCES += proxy/remote_address.c proxy/remote_address.h proxy/remote_tls.c proxy/remote_tls.h
 libpostern_a_SOURCES += proxy/remote.c proxy/remote.h proxy/remote_session.c proxy/remote_session.h
+libpostern_a_SOURCES += proxy/remote_client.h proxy/remote_sandbox.c
 libpostern_a_SOURCES += proxy/dialer.c proxy/dialer.h proxy/forwarder.c proxy/forwarder.h proxy/relay.c proxy/relay.h
 check_PROGRAMS += tests/unit/test_link_tls

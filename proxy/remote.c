@@ -1,15 +1,9 @@
-#include "proxy/remote.h"
-
-#include "policy/export.h"
+/* Listens for remote launchers, and lets in those whose certificates name a workload. */
 #include "proxy/control.h"
-#include "proxy/remote_address.h"
-#include "proxy/remote_session.h"
+#include "proxy/remote_client.h"
 #include "proxy/remote_tls.h"
 
 #include <errno.h>
-
-/* Of a client's own, as JSON. They are in each of its records, and in the one list of all sandboxes. */
-#define LARGEST_LABELS (4 * KIB)
 
 enum {
 	MOST_STRANGERS = 512, /* handshakes under way; one more ends the oldest */
@@ -17,44 +11,7 @@ enum {
 	OPENING_SECONDS = 30,
 	PARTING_SECONDS = 5,
 	COMPLAINTS_A_SECOND = 10,
-	MOST_LINKS = 1024,
 };
-
-struct remote {
-	struct server *server;
-	SSL_CTX *context;
-	struct event *listener;
-	struct deadline pause;
-	struct list clients, strangers; /* the second are also among the first; oldest first */
-	size_t stranger_count, turn;
-	uint64_t complaint_second;
-	unsigned complaints;
-};
-
-struct remote_client {
-	struct remote_session session;
-	struct remote *remote;
-	struct list node, stranger;
-	unsigned references;
-	char address[REMOTE_ADDRESS_TEXT_SIZE];
-	STACK_OF(X509) * chain;
-	char *workload; /* NULL until it is let in */
-	json_t *seed, *links;
-	size_t relinks_left; /* one for each change of the settings, as loading a policy is work */
-	bool is_cut, has_ended;
-	struct deadline patience; /* while it has no sandbox */
-	struct task free;
-};
-
-static json_t *settings_of(const struct remote *remote, const char *key)
-{
-	return json_object_get(json_object_get(remote->server->config->settings, "remote"), key);
-}
-
-static json_t *workload_of(const struct remote_client *client)
-{
-	return json_object_get(settings_of(client->remote, "workloads"), client->workload);
-}
 
 static void complain(const struct remote_client *client, const char *verb, const char *cause)
 {
@@ -113,8 +70,7 @@ static struct peer *peer_of(const struct remote_client *client)
 	return NULL;
 }
 
-/* `cause` may be NULL. It may free the client. */
-static void cut_off(struct remote_client *client, const char *cause)
+void remote_client_cut_off(struct remote_client *client, const char *cause)
 {
 	if (client->is_cut)
 		return;
@@ -130,7 +86,7 @@ static void cut_off(struct remote_client *client, const char *cause)
 
 static void on_impatience(struct deadline *deadline)
 {
-	cut_off(CONTAINER_OF(deadline, struct remote_client, patience), "it has no sandbox");
+	remote_client_cut_off(CONTAINER_OF(deadline, struct remote_client, patience), "it has no sandbox");
 }
 
 static void on_ended(struct task *task)
@@ -173,7 +129,7 @@ static const char *identify(const struct remote_client *client, struct error *er
 	if (!remote_tls_verify_client(client->remote->context, client->chain, err))
 		return NULL;
 	json_auto_t *names = remote_tls_names(sk_X509_value(client->chain, 0));
-	json_object_foreach (settings_of(client->remote, "workloads"), name, workload) {
+	json_object_foreach (remote_setting(client->remote, "workloads"), name, workload) {
 		if (!has_name(names, json_object_get(workload, "identity")))
 			continue;
 		if (found) {
@@ -189,15 +145,11 @@ static const char *identify(const struct remote_client *client, struct error *er
 	return found;
 }
 
-static bool is_fellow(const struct remote_client *client, const struct remote_client *other)
-{
-	return other && other != client && other->workload && strcmp(other->workload, client->workload) == 0;
-}
-
-static bool refuse_one_too_many(const struct remote_client *client, struct error *err)
+bool remote_client_refuse_extra(const struct remote_client *client, struct error *err)
 {
 	return error_limit(err, "the workload %s has reached its limit of %d sandboxes on this proxy",
-			   client->workload, (int)json_number_at(workload_of(client), "sandboxes"));
+			   client->workload,
+			   (int)json_number_at(remote_client_settings(client), "sandboxes"));
 }
 
 static bool let_in(struct remote_client *client, struct error *err)
@@ -209,10 +161,10 @@ static bool let_in(struct remote_client *client, struct error *err)
 		return error_memory(err);
 	json_int_t fellows = 0;
 	LIST_EACH (node, &client->remote->clients)
-		fellows += is_fellow(client, CONTAINER_OF(node, struct remote_client, node));
-	if (fellows < json_number_at(workload_of(client), "sandboxes") + SPARE_CHANNELS)
+		fellows += remote_client_is_fellow(client, CONTAINER_OF(node, struct remote_client, node));
+	if (fellows < json_number_at(remote_client_settings(client), "sandboxes") + SPARE_CHANNELS)
 		return true;
-	refuse_one_too_many(client, err);
+	remote_client_refuse_extra(client, err);
 	free(MOVE(client->workload));
 	return false;
 }
@@ -233,139 +185,7 @@ static void on_greeted(struct task *task)
 	}
 	complain(client, "refused", err.cause);
 	if (!control_send(socket, control_error(&err), NULL, &err))
-		cut_off(client, NULL);
-}
-
-/* Its sandbox */
-
-struct inlet *remote_client_inlet(struct remote_client *client)
-{
-	return client ? &client->session.inlet : NULL;
-}
-
-const char *remote_client_workload(const struct remote_client *client)
-{
-	return client->workload;
-}
-
-json_t *remote_client_furnishings(const struct remote_client *client)
-{
-	return client ? json_object_get(workload_of(client), "furnishings") : NULL;
-}
-
-bool remote_client_may_use(const struct remote_client *client, const char *provider)
-{
-	return json_object_get(json_object_get(workload_of(client), "providers"), provider);
-}
-
-json_t *remote_client_policy(const struct remote_client *client, const json_t *current)
-{
-	return policy_export_rebase(json_object_get(workload_of(client), "policy"), client->links, current);
-}
-
-/* Only the client can tell where the paths of programs lead. It also says which program calls, so this adds
- * nothing to what it could claim. */
-static bool take_links(struct remote_client *client, const json_t *links, struct error *err)
-{
-	if (json_array_size(links) > MOST_LINKS)
-		return error_limit(err, "more than %d of the policy's programs are links", MOST_LINKS);
-	json_decref(client->links);
-	client->links = json_deep_copy(links);
-	return true;
-}
-
-void remote_client_relink(struct lease *lease, json_t *message)
-{
-	const json_t *links = json_object_get(message, "links");
-	struct remote_client *client = lease->remote;
-	struct error err;
-	if (!links || !client->relinks_left)
-		return;
-	client->relinks_left--;
-	json_auto_t *policy =
-		take_links(client, links, &err) ? remote_client_policy(client, lease->policy) : NULL;
-	if (!policy || !lease_reload(lease, policy, &err))
-		remote_session_cut(&client->session);
-}
-
-static json_t *choose_credentials(const json_t *workload, const json_t *earlier)
-{
-	json_auto_t *granted = json_object();
-	const char *name;
-	json_t *nothing;
-	json_object_foreach (json_object_get(workload, "providers"), name, nothing) {
-		json_t *shapes = json_object_get(earlier, name);
-		if (json_object_set(granted, name, json_is_array(shapes) ? shapes : nothing) != 0)
-			return NULL;
-	}
-	return MOVE(granted);
-}
-
-static json_t *choose_labels(const json_t *workload, const json_t *wished)
-{
-	json_auto_t *labels = json_is_object(wished) ? json_deep_copy(wished) : json_object();
-	return json_object_update(labels, json_object_get(workload, "labels")) == 0 ? MOVE(labels) : NULL;
-}
-
-static json_t *make_order(const struct remote_client *client, const json_t *wishes, enum frozen frozen)
-{
-	const json_t *workload = workload_of(client);
-	return json_pack("{so ss sO sI sI sI so so so sO* sO}", "name",
-			 json_sprintf("%s/%s", client->workload, json_text_at(wishes, "name")), "command",
-			 json_text_at(wishes, "command"), "seed", client->seed, "started",
-			 json_number_at(wishes, "started"), "revision", json_number_at(wishes, "revision"),
-			 "frozen",
-			 (json_int_t)size_max(
-				 frozen, size_min((size_t)json_number_at(wishes, "frozen"), FROZEN_BY_ADMIN)),
-			 "policy", remote_client_policy(client, NULL), "granted",
-			 choose_credentials(workload, json_object_get(wishes, "granted")), "labels",
-			 choose_labels(workload, json_object_get(wishes, "labels")), "sentinel",
-			 json_object_get(wishes, "sentinel"), "review", json_object_get(workload, "review"));
-}
-
-/* After a silent loss, a sandbox can be back before its old channel is known to be dead. */
-static struct lease *find_former_self(const struct remote_client *client, json_int_t *other_sandboxes)
-{
-	struct lease *former = NULL;
-	LIST_EACH (node, &client->remote->server->leases) {
-		struct lease *lease = CONTAINER_OF(node, struct lease, node);
-		if (lease->is_closing || !is_fellow(client, lease->remote))
-			continue;
-		if (json_equal(lease->remote->seed, client->seed))
-			former = lease;
-		else
-			++*other_sandboxes;
-	}
-	return former;
-}
-
-bool remote_client_open(struct peer *peer, json_t *wishes, struct error *err)
-{
-	struct remote_client *client = peer->remote;
-	if (client->seed)
-		return error_invalid(err, "a channel can ask for only one sandbox");
-	if (!(client->seed = json_string(json_text_at(wishes, "seed"))))
-		return error_memory(err);
-	if (!control_is_plain_name(json_text_at(wishes, "name")))
-		return error_invalid(err, "the sandbox's name is malformed");
-	if (json_dumpb(json_object_get(wishes, "labels"), NULL, 0, JSON_COMPACT) > LARGEST_LABELS)
-		return error_limit(err, "the sandbox's labels take more than %zu bytes", LARGEST_LABELS);
-	if (!take_links(client, json_object_get(wishes, "links"), err))
-		return false;
-	json_int_t others = 0;
-	struct lease *former = find_former_self(client, &others);
-	if (others >= json_number_at(workload_of(client), "sandboxes"))
-		return refuse_one_too_many(client, err);
-	bool must_stop = former && former->is_stopping;
-	json_auto_t *order = make_order(client, wishes, former ? former->frozen : NOT_FROZEN);
-	if (former)
-		cut_off(former->remote, "it has connected anew");
-	if (!lease_open(peer, order, &(struct packet_fds){ { -1 }, 0 }, err))
-		return false;
-	deadline_clear(&client->patience);
-	if (must_stop)
-		lease_stop(peer->lease);
-	return true;
+		remote_client_cut_off(client, NULL);
 }
 
 /* The listener */
@@ -386,8 +206,8 @@ static void welcome(struct remote *remote, int socket, const struct remote_addre
 		return;
 	}
 	if (remote->stranger_count == MOST_STRANGERS)
-		cut_off(CONTAINER_OF(remote->strangers.next, struct remote_client, stranger),
-			"too many handshakes are under way");
+		remote_client_cut_off(CONTAINER_OF(remote->strangers.next, struct remote_client, stranger),
+				      "too many handshakes are under way");
 	client->session = (struct remote_session){
 		.inlet.worker = &server->workforce.workers[remote->turn++ % server->workforce.count],
 		.control_loop = &server->loop,
@@ -463,7 +283,7 @@ bool remote_adopt_settings(struct remote *remote, struct error *err)
 {
 	if (!remote)
 		return true;
-	const json_t *tls = settings_of(remote, "tls");
+	const json_t *tls = remote_setting(remote, "tls");
 	SSL_CTX_free(remote->context);
 	remote->context = tls ? remote_tls_context(tls, true, err) : NULL;
 	LIST_EACH (node, &remote->clients) {
@@ -474,8 +294,8 @@ bool remote_adopt_settings(struct remote *remote, struct error *err)
 		client->relinks_left++;
 		const char *workload = identify(client, &cause);
 		if (!workload || strcmp(workload, client->workload) != 0)
-			cut_off(client,
-				workload ? "its certificate now names another workload" : cause.cause);
+			remote_client_cut_off(client, workload ? "its certificate now names another workload"
+							       : cause.cause);
 	}
 	return remote->context || !tls;
 }
@@ -488,7 +308,7 @@ void remote_drain(struct remote *remote)
 	LIST_EACH (node, &remote->clients) {
 		struct remote_client *client = CONTAINER_OF(node, struct remote_client, node);
 		if (list_is_linked(&client->patience.node))
-			cut_off(client, NULL);
+			remote_client_cut_off(client, NULL);
 		else
 			remote_session_send_away(&client->session);
 	}
