@@ -46,11 +46,18 @@ void recycle_begin(void)
 		shelves->room = KEPT_BYTES;
 }
 
-void recycle_end(void)
+void recycle_empty(void)
 {
 	for (size_t i = 0; shelves && i < SIZES; i++) {
-		for (void **block; (block = shelves->first[i]); free(block))
+		for (void **block; (block = shelves->first[i]); free(block)) {
 			shelves->first[i] = *block;
+			shelves->room += i * STEP;
+		}
 	}
+}
+
+void recycle_end(void)
+{
+	recycle_empty();
 	free(MOVE(shelves));
 }

@@ -11,3 +11,6 @@ void recycle_free(void *block);
 /* Only a thread between these two calls keeps blocks. */
 void recycle_begin(void);
 void recycle_end(void);
+
+/* Frees what is kept. Without it, sizes that are no longer asked for would come to take all the room. */
+void recycle_empty(void);

@@ -20,6 +20,7 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *argume
 {
 	struct loop *loop = argument;
 	loop->now_ms = clock_coarse_ms();
+	recycle_empty();
 	/* One expiry may clear any other deadline, so gather them first. */
 	struct list due;
 	list_init(&due);

@@ -1,8 +1,10 @@
 #include "common/arena.h"
 #include "common/ip.h"
+#include "common/recycle.h"
 #include "common/table.h"
 #include "common/text.h"
 
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -93,6 +95,19 @@ static void both_spellings_of_an_ipv4_address_are_in_its_range(UNUSED void **sta
 	assert_false(ip_range_parse(SLICE("10.0.0.0/33"), &range));
 }
 
+static void a_recycled_block_is_never_too_small(UNUSED void **state)
+{
+	recycle_begin();
+	for (size_t size = 1; size < 20 * KIB; size++) {
+		void *block = recycle_alloc(size);
+		assert_true(malloc_usable_size(block) >= size);
+		recycle_free(block);
+		if (size % KIB == 0)
+			recycle_empty();
+	}
+	recycle_end();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -101,6 +116,7 @@ int main(void)
 		cmocka_unit_test(an_arena_refuses_what_passes_its_limit),
 		cmocka_unit_test(a_table_finds_exactly_what_is_left_after_removals),
 		cmocka_unit_test(numbers_are_plain_digits_within_their_bound),
+		cmocka_unit_test(a_recycled_block_is_never_too_small),
 		cmocka_unit_test(hostile_bytes_stay_text),
 		cmocka_unit_test(both_spellings_of_an_ipv4_address_are_in_its_range),
 	};
