@@ -35,6 +35,10 @@ static void absorb(json_t *item, const json_t *earlier)
 	json_t *samples = json_object_get(item, "samples"),
 	       *old_samples = json_object_get(earlier, "samples");
 	json_t *risks = json_object_get(item, "risks"), *sandboxes = json_object_get(item, "sandboxes");
+	/* A decision for a sandbox that still runs must not hide what another has been denied since. */
+	if (json_says(earlier, "status", "pending") && !json_says(item, "status", "muted") &&
+	    json_number_at(earlier, "last") >= json_number_at(item, "last"))
+		json_object_set(item, "status", json_object_get(earlier, "status"));
 	json_object_set_new(item, "count",
 			    json_integer(json_number_at(item, "count") + json_number_at(earlier, "count")));
 	if (json_number_at(earlier, "first") < json_number_at(item, "first"))

@@ -86,6 +86,18 @@ def test_an_approval_expires(postern, net, review, scope):
     assert shell.sh(status("https://api.test/a")) == "200"
 
 
+def test_an_approval_for_one_sandbox_does_not_hide_a_later_denial_in_another(postern, net, review):
+    net.https("api.test")
+    file = postern.write("policy.yaml", READS)
+    shell = postern.shell(policy=file)
+    shell.sh(status("https://api.test/a"))
+    approved = review.only()["id"]
+    review("approve", approved, "--scope", "sandbox")
+    assert not review.lines("list")
+    assert postern.run(status("https://api.test/a"), policy=file).ok() == "403"
+    assert review.only()["id"] == approved
+
+
 def test_an_approval_outlasts_policy_set_and_a_restart_of_the_proxy(postern, net, serve):
     net.https("api.test")
     proxy = serve()
