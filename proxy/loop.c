@@ -8,7 +8,7 @@
 
 #define TICK_MS 500
 /* The kernel adds up to 50 µs of slack. */
-#define PAUSE_NS 10000
+#define PAUSE_NS 30000
 /* ASan must see a buffer being freed, and tests must be able to make the next one fail. */
 #ifdef __SANITIZE_ADDRESS__
 #define SPARE_BYTES 0

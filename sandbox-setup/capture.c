@@ -45,8 +45,10 @@ static const struct {
 	{ "/proc/sys/net/ipv4/tcp_syncookies", "0" },
 	/* As on loopback, which this is: a busy client must not run out of ports. */
 	{ "/proc/sys/net/ipv4/tcp_tw_reuse", "1" },
-	/* Nothing is lost or queued on loopback, and the host's choice may pace each packet with a timer. */
+	/* Nothing is lost or queued on loopback, and the host's choice may pace each packet with a timer.
+	 * Probing for a lost tail sets another. */
 	{ "/proc/sys/net/ipv4/tcp_congestion_control", "reno" },
+	{ "/proc/sys/net/ipv4/tcp_early_retrans", "0" },
 };
 
 static struct slice address_bytes(const struct family *family, const struct ip *address)

@@ -155,7 +155,11 @@ def test_a_hostile_script_is_quarantined_until_resumed(postern, net):
 
 
 def is_frozen(pid):
-    return "State:\tT" in Path(f"/proc/{pid}/status").read_text() or "/postern-" in unified_group(pid)
+    """A parent waits in vfork, and so cannot stop, for as long as its child is stopped before its exec."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return ("State:\tT" in status or "/postern-" in unified_group(pid) or
+            ("State:\tD" in status and any(map(is_frozen, children))))
 
 
 def unified_group(pid):
