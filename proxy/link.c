@@ -14,6 +14,7 @@
 #define UNSTAGED_WRITE (8 * KIB)
 /* With this much gathered, waiting for more would save little. */
 #define WORTH_SENDING (64 * KIB)
+#define LONG_RUN MIB
 
 enum { STALLED_CLOSE_SECONDS = 300, LINGER_SECONDS = 5 };
 
@@ -182,6 +183,15 @@ static bool can_splice(const struct link *link)
 	       is_listening(target);
 }
 
+/* In a long one-way run more is on its way, and after a pause one splice takes several segments. */
+static void pace_splicing(struct link *link, size_t len)
+{
+	link->splice_target->spliced_unanswered = 0;
+	link->spliced_unanswered += len;
+	if (link->spliced_unanswered >= LONG_RUN && len >= UNSTAGED_WRITE && len < LOOP_READ_SIZE / 2)
+		loop_postpone(loop_of(link), &link->flush);
+}
+
 /* Like `receive`, but the bytes that the target's socket accepts at once never leave the kernel. Sets *passed
  * to their number; the rest are in the loop's scratch space. */
 static ssize_t receive_by_splice(struct link *link, size_t *passed)
@@ -193,6 +203,7 @@ static ssize_t receive_by_splice(struct link *link, size_t *passed)
 		return len;
 	ssize_t sent = splice(loop->pipe[0], NULL, target->stream->fd, NULL, (size_t)len, SPLICE_F_NONBLOCK);
 	*passed = sent > 0 ? (size_t)sent : 0;
+	pace_splicing(link, (size_t)len);
 	target->bytes_sent += *passed;
 	target->group->bytes_sent += *passed;
 	size_t rest = (size_t)len - *passed;

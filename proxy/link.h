@@ -55,10 +55,11 @@ struct link {
 	struct list member;
 	struct stream *stream;
 	struct link *splice_target;
-	struct buffer input;   /* offered and not taken */
-	struct buffer staged;  /* plain text that is yet to be encrypted */
-	struct buffer wire;    /* ready to send */
-	struct slice incoming; /* what OpenSSL may read during this callback */
+	uint64_t spliced_unanswered; /* since anything came the other way */
+	struct buffer input;         /* offered and not taken */
+	struct buffer staged;        /* plain text that is yet to be encrypted */
+	struct buffer wire;          /* ready to send */
+	struct slice incoming;       /* what OpenSSL may read during this callback */
 	size_t budget_share;
 	struct task flush, replay;
 	struct deadline closing_deadline;
