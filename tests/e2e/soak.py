@@ -17,6 +17,7 @@ import pytest
 from harness import SERVERS, wait_until
 from harness.programs import compile_c
 from harness.sweep import CALLS, ask, start_caller
+from harness.util import descriptors_of
 
 SECONDS = int(os.environ.get("SOAK_SECONDS") or 600)
 CALLS_A_SECOND, PERIODS, HOSTS = 15, 10, 3
@@ -27,7 +28,7 @@ CUTS = [f"{side}-{how}-{count}" for side, how, count in
 
 
 def count_descriptors(pid):
-    return len(os.listdir(f"/proc/{pid}/fd"))
+    return len(descriptors_of(pid))
 
 
 @pytest.fixture

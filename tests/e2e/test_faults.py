@@ -12,6 +12,7 @@ import pytest
 
 from harness import CURL, TIMEOUT, Wire, endpoint, head, policy, rules, wait_until
 from harness.review import status
+from harness.util import descriptors_of
 from lab.dns import parse_question
 from lab.seal import NAMESERVER
 
@@ -21,7 +22,7 @@ TRUNCATED, SERVER_FAILURE = 0x200, 2
 
 def leave_descriptors(postern, pid, spare):
     """Lowers the process's limit until it can open only so many more. None lifts it again."""
-    used = {int(name) for name in os.listdir(f"/proc/{pid}/fd")}
+    used = {int(path.name) for path in descriptors_of(pid)}
     free = (number for number in itertools.count() if number not in used)
     limit = 1024 if spare is None else next(itertools.islice(free, spare, None))
     postern.outside(["prlimit", "--pid", pid, f"--nofile={limit}:"]).ok()

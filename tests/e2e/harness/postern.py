@@ -12,7 +12,7 @@ import yaml
 from lab.seal import as_user
 
 from .process import Process
-from .util import PATH, TIMEOUT, wait_until
+from .util import PATH, TIMEOUT, descriptors_of, wait_until
 
 SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|: runtime error: ")
 
@@ -93,7 +93,7 @@ class Running(Process):
 
     def count_sockets(self):
         """Of Postern's own processes."""
-        return sum(path.is_socket() for pid in self.own_processes() for path in Path(f"/proc/{pid}/fd").iterdir())
+        return sum(path.is_socket() for pid in self.own_processes() for path in descriptors_of(pid))
 
     def finish(self, timeout=TIMEOUT):
         return Result(self.wait(timeout), self.stdout.text, self.stderr.text, self.log)

@@ -1,5 +1,6 @@
 """Places, and ways to wait."""
 
+import os
 import shutil
 import time
 from pathlib import Path
@@ -20,6 +21,12 @@ def needs(*programs):
     """Skips a test when one of the programs is not installed."""
     missing = [program for program in programs if not shutil.which(program, path=PATH)]
     return pytest.mark.skipif(bool(missing), reason=f"not installed: {' '.join(missing)}")
+
+
+def descriptors_of(pid):
+    if os.geteuid() != 0:
+        pytest.skip("only root can list the descriptors of Postern's processes, which are not dumpable")
+    return list(Path(f"/proc/{pid}/fd").iterdir())
 
 
 def wait_until(condition, timeout=TIMEOUT):
